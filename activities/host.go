@@ -1,0 +1,47 @@
+// Package activities holds holdfast's steps. Each is small, safe to repeat,
+// and turns its driver's errors into retry classes.
+package activities
+
+import (
+	"go.temporal.io/sdk/worker"
+
+	"github.com/holdfast-vm/holdfast/fleet"
+)
+
+// Options are what a worker's hosts share.
+type Options struct {
+	// Keys open the secrets in inputs and seal those in outputs.
+	Keys *fleet.Keyring
+	// ImageDirs are the only directories that local images are read from.
+	ImageDirs []string
+	// CacheDir holds downloaded images and remembered digests.
+	CacheDir string
+	// Environ returns the environment for ssh, other programs and proxies. Default os.Environ.
+	Environ func() []string
+}
+
+// driver is the steps of one kind of host.
+type driver interface {
+	register(queues)
+	close()
+}
+
+// RegisterHost adds one host's steps to the workers of its queues. Only a
+// libvirt host uses transfers. It does not connect; release closes whatever
+// the steps have opened.
+func RegisterHost(steps, transfers worker.ActivityRegistry, host fleet.Host, options Options) (release func(), err error) {
+	var d driver
+	switch host.Kind() {
+	case fleet.SmartOS:
+		d, err = newSmartOSHost(host, options)
+	case fleet.Salt:
+		d, err = newSaltHost(host, options)
+	default:
+		d, err = newLibvirtHost(host, options)
+	}
+	if err != nil {
+		return nil, err
+	}
+	d.register(queues{steps: steps, transfers: transfers})
+	return d.close, nil
+}

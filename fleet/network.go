@@ -1,0 +1,32 @@
+package fleet
+
+// Network is a libvirt network with DHCP and DNS.
+type Network struct {
+	// Host may be left out when there is one libvirt host.
+	Host string `json:"host,omitempty"`
+	// Mode is nat (the default) or isolated.
+	Mode NetworkMode `json:"mode,omitempty"`
+	// Subnet is an IPv4 prefix, from /16 to /29. The host takes its first address.
+	Subnet string `json:"subnet"`
+	// Domain is the DNS domain of the guests' names. Default: the network's name.
+	Domain string `json:"domain,omitempty"`
+}
+
+// NetworkMode is whether guests reach beyond their host.
+type NetworkMode string
+
+// The network modes.
+const (
+	NAT      NetworkMode = "nat"
+	Isolated NetworkMode = "isolated"
+)
+
+// Pool is a libvirt storage pool. Set one of path and zfs.
+type Pool struct {
+	// Host may be left out when there is one libvirt host.
+	Host string `json:"host,omitempty"`
+	// Path is a directory on the host, made if it is missing.
+	Path string `json:"path,omitempty"`
+	// ZFS is a dataset, which must exist.
+	ZFS string `json:"zfs,omitempty"`
+}

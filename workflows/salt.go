@@ -1,0 +1,5 @@
+package workflows
+
+func saltKind() hostKind {
+	return hostKind{register: func(func(string, any)) {}}
+}
