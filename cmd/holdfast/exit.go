@@ -1,0 +1,85 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/holdfast-vm/holdfast/fleet"
+	"github.com/holdfast-vm/holdfast/internal/fault"
+	"github.com/holdfast-vm/holdfast/internal/fleetfile"
+	"github.com/holdfast-vm/holdfast/internal/terminal"
+)
+
+// exitCode is an error that ends the program without another word: the
+// command has already printed all there is to say, its JSON included.
+type exitCode int
+
+const (
+	exitFailed    exitCode = 1
+	exitRefused   exitCode = 2
+	exitChanges   exitCode = 3
+	exitCancelled exitCode = 130
+)
+
+func (c exitCode) Error() string { return fmt.Sprintf("exit status %d", int(c)) }
+
+// usageError is a command line that cobra refused.
+type usageError struct {
+	error
+	command string
+}
+
+// conclude shows a command's error and picks the exit code. A command returns
+// fault.Invalid, fleet.Problems or fleetfile.Errors for bad input.
+func conclude(ctx context.Context, cmd *cobra.Command, args []string, err error) int {
+	if err == nil {
+		return 0
+	}
+	if code, ok := errors.AsType[exitCode](err); ok {
+		return int(code)
+	}
+	code, hint := exitFailed, fault.Of(err).Hint
+	located, _ := errors.AsType[fleetfile.Errors](err)
+	if problems, ok := errors.AsType[fleet.Problems](err); ok {
+		located = fleetfile.Unlocated(problems)
+	}
+	switch usage, misused := errors.AsType[usageError](err); {
+	case misused:
+		code, hint = exitRefused, fmt.Sprintf("See '%s --help'.", usage.command)
+	case ctx.Err() != nil:
+		code, err, hint, located = exitCancelled, errors.New("cancelled"), "", nil
+	case located != nil, fault.Is(err, fault.Invalid):
+		code = exitRefused
+	}
+	if located != nil {
+		stderr(cmd).Problems(located)
+	} else {
+		stderr(cmd).Error(err.Error(), hint)
+	}
+	if asksForJSON(args) {
+		// The error is already on stderr, and there is nowhere to report a second one.
+		_ = printJSON(cmd, outcome{Report: fleet.Report{Resources: []fleet.Result{}, Error: err.Error()}, Problems: located})
+	}
+	return int(code)
+}
+
+// outcome is a report whose problems carry their places in the fleet file.
+type outcome struct {
+	fleet.Report
+	Problems fleetfile.Errors `json:"problems,omitempty"`
+}
+
+// asksForJSON reads the raw arguments, since cobra stops parsing at the first bad one.
+func asksForJSON(args []string) bool {
+	if end := slices.Index(args, "--"); end >= 0 {
+		args = args[:end]
+	}
+	return slices.Contains(args, "--json") || slices.Contains(args, "--json=true")
+}
+
+func stdout(cmd *cobra.Command) *terminal.Screen { return terminal.New(cmd.OutOrStdout()) }
+func stderr(cmd *cobra.Command) *terminal.Screen { return terminal.New(cmd.ErrOrStderr()) }

@@ -1,0 +1,31 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"os"
+
+	"github.com/spf13/cobra"
+)
+
+const defaultFile = "fleet.yaml"
+
+// fileFlag adds -f, and returns where the fleet file's path will be.
+func fileFlag(cmd *cobra.Command) *string {
+	path := cmd.Flags().StringP("file", "f", cmp.Or(os.Getenv("HOLDFAST_FILE"), defaultFile), "the fleet file, or - for standard input")
+	cobra.CheckErr(cmd.MarkFlagFilename("file", "yaml", "yml", "json"))
+	return path
+}
+
+// jsonFlag adds --json. When such a command returns an error other than an
+// exitCode, {"ok": false, "error": …} is printed for it.
+func jsonFlag(cmd *cobra.Command) *bool {
+	return cmd.Flags().Bool("json", false, "print one JSON object, also on failure")
+}
+
+func printJSON[T any](cmd *cobra.Command, value T) error {
+	encoder := json.NewEncoder(cmd.OutOrStdout())
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}
