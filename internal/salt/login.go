@@ -1,0 +1,107 @@
+package salt
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/holdfast-vm/holdfast/internal/fault"
+)
+
+// session is one login. It never changes once it is shared.
+type session struct {
+	http     *http.Client
+	password string
+	token    string
+	renewAt  time.Time
+}
+
+// Login makes sure of a token. It asks the master only when it has none that is still good.
+func (c *Client) Login(ctx context.Context) error {
+	_, err := c.loggedIn(ctx, nil)
+	return err
+}
+
+// loggedIn returns a session other than stale. Callers that need a new one at
+// the same time share one login, and its failure. The password is read each
+// time, so that a token never stands in for a password that was changed.
+func (c *Client) loggedIn(ctx context.Context, stale *session) (*session, error) {
+	password, err := c.password()
+	if err != nil {
+		return nil, err
+	}
+	usable := func() *session {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if s := c.session; s != nil && s != stale && s.password == password && time.Now().Before(s.renewAt) {
+			return s
+		}
+		return nil
+	}
+	if s := usable(); s != nil {
+		return s, nil
+	}
+	shared := c.logins.DoChan(password, func() (any, error) {
+		if s := usable(); s != nil {
+			return s, nil
+		}
+		return c.login(context.WithoutCancel(ctx), password)
+	})
+	select {
+	case result := <-shared:
+		s, _ := result.Val.(*session)
+		return s, result.Err
+	case <-ctx.Done():
+		return nil, fault.Unreachable.Errorf("salt-api at %s has not answered the login: %w", c.url.Host, ctx.Err())
+	}
+}
+
+func (c *Client) login(ctx context.Context, password string) (*session, error) {
+	client, err := c.newHTTP()
+	if err != nil {
+		return nil, err
+	}
+	s := &session{http: client, password: password}
+	eauth := cmp.Or(c.host.Eauth, "pam")
+	value, err := c.post(ctx, s, "/login", "the login", map[string]string{
+		"eauth": eauth, "username": c.host.Username, "password": password,
+	})
+	if errors.Is(err, errUnauthorized) {
+		return nil, fault.Denied.Errorf("salt-api at %s refused the login of %s (eauth %s)", c.url.Host, c.host.Username, eauth).
+			WithHint("Check the password, and the user's entry under external_auth on the master.")
+	}
+	if err != nil {
+		return nil, err
+	}
+	var lifetime time.Duration
+	if s.token, lifetime, err = parseLogin(value); err != nil {
+		return nil, err
+	}
+	// The lifetime is counted on our own clock, which the master's may not match.
+	s.renewAt = time.Now().Add(lifetime - lifetime/10)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.session = s
+	return s, nil
+}
+
+func (c *Client) password() (string, error) {
+	if name := c.host.PasswordEnv; name != "" {
+		if password := c.env.Get(name); password != "" {
+			return password, nil
+		}
+		return "", fault.Invalid.Errorf("password_env: the variable %s is not set", name)
+	}
+	text, err := os.ReadFile(c.host.PasswordFile)
+	if err != nil {
+		return "", fault.Invalid.Errorf("password_file: %w", err)
+	}
+	if password := strings.TrimRight(strings.TrimPrefix(string(text), "\ufeff"), "\r\n"); password != "" {
+		return password, nil
+	}
+	return "", fault.Invalid.Errorf("password_file: %s is empty", c.host.PasswordFile)
+}

@@ -1,0 +1,61 @@
+package salt
+
+import (
+	"encoding/json"
+	"errors"
+	"net/http"
+	"regexp"
+	"time"
+
+	"github.com/holdfast-vm/holdfast/internal/fault"
+)
+
+// errUnauthorized is any 401. salt-api gives it alike for a wrong password, a
+// stale token and a missing permission.
+var errUnauthorized = errors.New("unauthorized")
+
+var disabledClient = regexp.MustCompile(`Client disabled: (?:'|&#x27;|&#39;)(\w{1,30})`)
+
+// parseReply returns the value of a reply to one command. Its errors quote
+// nothing of the body, where a master in debug mode repeats the arguments.
+func parseReply(what string, status int, body []byte) (json.RawMessage, error) {
+	switch status {
+	case http.StatusOK:
+		var reply struct{ Return []json.RawMessage }
+		if json.Unmarshal(body, &reply) != nil || len(reply.Return) != 1 {
+			return nil, malformed(what)
+		}
+		return reply.Return[0], nil
+	case http.StatusUnauthorized:
+		return nil, errUnauthorized
+	case http.StatusInternalServerError, http.StatusServiceUnavailable, http.StatusBadGateway,
+		http.StatusGatewayTimeout, http.StatusTooManyRequests, http.StatusRequestTimeout:
+		return nil, fault.Busy.Errorf("the master is not responding: salt-api answered %s with HTTP %d", what, status).
+			WithHint("Check that salt-master runs, and raise its worker_threads or lower max_calls.")
+	}
+	if client := disabledClient.FindSubmatch(body); client != nil {
+		return nil, fault.Denied.Errorf("the master has not enabled salt-api's %s client", client[1]).
+			WithHint("Set netapi_enable_clients: [local, local_async, runner, wheel] in its configuration.")
+	}
+	return nil, fault.Invalid.Errorf("salt-api answered %s with HTTP %d", what, status).
+		WithHint("Check that the URL is that of rest_cherrypy.")
+}
+
+func malformed(what string) error {
+	return fault.Failed.Errorf("the reply to %s is not in the form that salt-api gives", what)
+}
+
+func parseLogin(value json.RawMessage) (token string, lifetime time.Duration, err error) {
+	var login struct {
+		Token         string
+		Start, Expire float64
+	}
+	if json.Unmarshal(value, &login) != nil || login.Token == "" {
+		return "", 0, malformed("the login")
+	}
+	const longest = 24 * time.Hour
+	if seconds := login.Expire - login.Start; seconds > 0 && seconds < longest.Seconds() {
+		return login.Token, time.Duration(seconds * float64(time.Second)), nil
+	}
+	return login.Token, longest, nil
+}
