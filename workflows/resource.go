@@ -1,9 +1,13 @@
 package workflows
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"slices"
 
+	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/holdfast-vm/holdfast/fleet"
@@ -11,7 +15,7 @@ import (
 
 // run is the work on one resource, under its lock.
 type run struct {
-	// header has its fleet name filled in.
+	// header has its fleet name and targets filled in.
 	header fleet.Header
 	host   fleet.Target
 	result fleet.Result
@@ -25,19 +29,110 @@ type resourceKind[R request] struct {
 	locate func(R) (header fleet.Header, host string)
 }
 
-type request interface{ Validate() fleet.Problems }
-
 // run decodes and checks the input, finds its host, takes the resource's lock
 // and calls body. It turns body's error into the result's status and error: a
 // fleet.Problems is a refusal, with nothing changed.
 func (k resourceKind[R]) run(ctx workflow.Context, input json.RawMessage, body func(workflow.Context, *run, R) error) (fleet.Result, error) {
-	return fleet.Result{}, errors.New("not built yet")
+	r := &run{result: fleet.Result{Kind: k.kind, Action: fleet.None, Status: fleet.Planned}}
+	var child lockedChild
+	info := workflow.GetInfo(ctx)
+	answerProgress(ctx, func() fleet.Progress {
+		now := fleet.ResourceProgress{Result: r.result, Started: info.WorkflowStartTime, Workflow: info.WorkflowExecution.ID}
+		if child.id != "" {
+			now.Workflow, now.Step = child.progress()
+		}
+		return fleet.Progress{ID: info.WorkflowExecution.ID, Resources: []fleet.ResourceProgress{now}}
+	})
+
+	req, err := decode[R](input)
+	if err != nil {
+		return r.finish(ctx, err)
+	}
+	header, hostName := k.locate(req)
+	r.header, r.result.Name, r.result.Host = header, header.Name, hostName
+	r.header.Fleet = cmp.Or(header.Fleet, fleet.DefaultName)
+	if r.host, r.header.Targets, err = findHost(ctx, header.Targets, k.kind.HostKind(), hostName); err != nil {
+		return r.finish(ctx, err)
+	}
+	r.result.Host = r.host.Name
+
+	lock := lockID(k.kind, r.host, header.Name)
+	if info.WorkflowExecution.ID == lock {
+		return r.finish(ctx, body(ctx, r, req))
+	}
+	if hostName == "" && len(header.Targets) == 0 {
+		// The child may run on a worker that knows other hosts.
+		if input, err = withHost(input, r.host.Name); err != nil {
+			return r.finish(ctx, err)
+		}
+	}
+	child = lockedChild{
+		id: lock, workflowType: info.WorkflowType.Name, host: r.host, input: input,
+		summary: fmt.Sprintf("%s %s on %s", k.kind, header.Name, r.host.Name),
+	}
+	r.result, err = child.runResource(ctx, new(launcher), r.result)
+	return r.result, outcome(err, r.result)
 }
 
 // adopt makes a fresh plan the run's result. It refuses a plan that has
-// problems, or that loses data without consent.
+// problems, or that loses data without consent. Asking for a destroy is consent to it.
 func (r *run) adopt(plan fleet.Result) error {
-	return errors.New("not built yet")
+	plan.Kind, plan.Name, plan.Host, plan.Status = r.result.Kind, r.result.Name, r.result.Host, fleet.Planned
+	r.result = plan
+	if problems := objections(plan, r.header.AllowDataLoss || plan.Action == fleet.Destroy); len(problems) > 0 {
+		return problems
+	}
+	return nil
+}
+
+func (r *run) finish(ctx workflow.Context, err error) (fleet.Result, error) {
+	if err == nil {
+		r.result.Status = fleet.Done
+		return r.result, nil
+	}
+	r.result.Status, r.result.Error = fleet.Failed, message(err)
+	problems, refused := err.(fleet.Problems) //nolint:errorlint // problems that are wrapped or joined came after a change
+	switch {
+	case refused:
+		r.result.Problems = problems
+	case r.undone:
+		r.result.Status = fleet.Undone
+	case ctx.Err() != nil && r.result.Action == fleet.None:
+		r.result.Status = fleet.Skipped
+	}
+	if ctx.Err() != nil && !refused {
+		err = ctx.Err()
+	}
+	return r.result, outcome(err, r.result)
+}
+
+// runResource runs a resource's workflow as the child. The result says what
+// became of plan, however the child ended. The error is one for outcome.
+func (c *lockedChild) runResource(ctx workflow.Context, launches *launcher, plan fleet.Result) (fleet.Result, error) {
+	var result fleet.Result
+	err := c.run(ctx, launches, &result)
+	if err == nil {
+		return result, nil
+	}
+	if !detailsOf(err, &result) {
+		result = plan
+		result.Status, result.Error = fleet.Failed, message(plain(c.id, err))
+	} else if result.Action == fleet.None && plan.Action != fleet.None {
+		// The child ended before it had a plan of its own.
+		plan.Status, plan.Error, plan.Problems = result.Status, result.Error, slices.Clone(result.Problems)
+		result = plan
+	}
+	switch {
+	case temporal.IsCanceledError(err) && ctx.Err() != nil:
+		if !c.started {
+			result.Status = fleet.Skipped
+		}
+		return result, ctx.Err()
+	case isRefusal(err) && len(result.Problems) > 0:
+		return result, result.Problems
+	default:
+		return result, errors.New(result.Error)
+	}
 }
 
 // otherHost finds a host, other than the resource's own, that the request names.
@@ -52,4 +147,10 @@ func (r *run) otherHost(kind fleet.HostKind, name string) fleet.Target {
 func uncancellable(ctx workflow.Context) workflow.Context {
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
 	return ctx
+}
+
+func answerProgress(ctx workflow.Context, now func() fleet.Progress) {
+	// Registering fails only for a handler of the wrong shape.
+	_ = workflow.SetQueryHandlerWithOptions(ctx, fleet.QueryProgress, func() (fleet.Progress, error) { return now(), nil },
+		workflow.QueryHandlerOptions{Description: "What is planned, running and finished."})
 }

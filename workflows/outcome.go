@@ -1,0 +1,79 @@
+package workflows
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"go.temporal.io/sdk/temporal"
+
+	"github.com/holdfast-vm/holdfast/fleet"
+)
+
+// maxMessage keeps an error under the size at which Temporal cuts failures short.
+const maxMessage = 3000
+
+// outcome is the error with which a workflow ends: a refusal for a
+// fleet.Problems, a cancellation for one, and otherwise a failure.
+func outcome(err error, details ...any) error {
+	switch _, refused := err.(fleet.Problems); { //nolint:errorlint // problems that are wrapped or joined came after a change
+	case err == nil:
+		return nil
+	case refused:
+		return temporal.NewNonRetryableApplicationError(message(err), fleet.ErrorRefused, nil, details...)
+	case temporal.IsCanceledError(err):
+		return temporal.NewCanceledError(details...)
+	default:
+		return temporal.NewNonRetryableApplicationError(message(err), fleet.ErrorFailed, nil, details...)
+	}
+}
+
+// message is an error's text for users.
+func message(err error) string {
+	lines := strings.Split(err.Error(), "\n")
+	for i, line := range lines {
+		if line == "canceled" {
+			lines[i] = "cancelled"
+		}
+	}
+	return shorten(strings.Join(lines, "\n"), maxMessage)
+}
+
+func shorten(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit], "") + "…"
+}
+
+// detailsOf reads the details that outcome gave to a child's error.
+func detailsOf(err error, details any) bool {
+	if cancelled, ok := errors.AsType[*temporal.CanceledError](err); ok {
+		return cancelled.HasDetails() && cancelled.Details(details) == nil
+	}
+	failure, ok := errors.AsType[*temporal.ApplicationError](err)
+	return ok && failure.HasDetails() && failure.Details(details) == nil
+}
+
+func isRefusal(err error) bool {
+	failure, ok := errors.AsType[*temporal.ApplicationError](err)
+	return ok && failure.Type() == fleet.ErrorRefused
+}
+
+// objections are the reasons not to carry out a plan.
+func objections(plan fleet.Result, allowDataLoss bool) fleet.Problems {
+	if len(plan.Problems) > 0 || !plan.DataLoss || allowDataLoss {
+		return plan.Problems
+	}
+	const hint = "Pass --allow-data-loss (allow_data_loss in a request) to go ahead."
+	var problems fleet.Problems
+	for _, change := range plan.Changes {
+		if change.DataLoss {
+			problems = append(problems, fleet.Problem{Hint: hint, Message: fmt.Sprintf("the change to %s of %s loses data", change.Field, plan.Name)})
+		}
+	}
+	if len(problems) == 0 {
+		problems = fleet.Problems{{Hint: hint, Message: fmt.Sprintf("the %s of %s loses data", plan.Action, plan.Name)}}
+	}
+	return problems
+}
