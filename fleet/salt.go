@@ -35,6 +35,8 @@ type SaltResult struct {
 	Retcode int         `json:"retcode"`
 	// Return is what the function returned.
 	Return SecretValue `json:"return,omitzero"`
+	// ReturnTooLarge is set when Return is left out for being over 1MiB. The master's job cache has it.
+	ReturnTooLarge bool `json:"return_too_large,omitempty"`
 	// Cause is the minion's reason for a failure. For a state run it is the first state that failed by itself.
 	Cause Secret `json:"cause,omitzero"`
 	// Error says what went wrong, and holds nothing of the arguments or the output.

@@ -55,7 +55,7 @@ func (r Result) Verdict() (outcome fleet.SaltOutcome, cause string) {
 
 // Process is the value of cmd.run_all.
 type Process struct {
-	PID            int
+	PID, Retcode   int
 	Stdout, Stderr string
 }
 
