@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -28,4 +29,16 @@ func printJSON[T any](cmd *cobra.Command, value T) error {
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(value)
+}
+
+// noArguments catches the commonest slip, a fleet file given without -f.
+func noArguments(cmd *cobra.Command, args []string) error {
+	switch {
+	case len(args) == 0:
+		return nil
+	case cmd.Flags().Lookup("file") != nil:
+		return fmt.Errorf("%s takes no arguments; name a fleet file with -f %s", cmd.Name(), args[0])
+	default:
+		return fmt.Errorf("%s takes no arguments", cmd.Name())
+	}
 }

@@ -14,7 +14,7 @@ type Error struct {
 	// Line and Column count from 1, and are 0 when the problem has no one place.
 	Line   int `json:"line,omitempty"`
 	Column int `json:"column,omitempty"`
-	// Excerpt is the source line, or part of a long one. It is empty if the line may hold a secret.
+	// Excerpt is the source line, cut off before any secret. It is empty if no part can be shown.
 	Excerpt string `json:"-"`
 	// Caret is the offset in bytes of the column within Excerpt.
 	Caret int `json:"-"`
@@ -45,6 +45,3 @@ func (es Errors) Error() string {
 	}
 	return strings.Join(lines, "\n")
 }
-
-// Unlocated is Locate for problems whose file is not at hand.
-func Unlocated(problems fleet.Problems) Errors { return (&File{}).Locate(problems) }

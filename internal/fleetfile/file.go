@@ -3,56 +3,156 @@
 package fleetfile
 
 import (
+	"errors"
+	"io/fs"
+	"iter"
 	"maps"
 	"os"
+	"path/filepath"
+	"reflect"
 	"slices"
-
-	"github.com/goccy/go-yaml"
+	"strings"
 
 	"github.com/holdfast-vm/holdfast/fleet"
 )
 
-// File is a fleet file that has passed every check that needs no host.
+// version is the one version of the file's format so far.
+const version = 1
+
+// File is a fleet file: the hosts to reach, and what should be on them.
 type File struct {
-	// Path is the file's name as it was given.
-	Path string `json:"-"`
-	// Hosts is never empty. Its paths are absolute.
-	Hosts map[string]fleet.Host `json:"hosts"`
+	// Version is the version of the file's format. Default 1, the only one so far.
+	Version int `json:"version,omitempty"`
+	// Hosts are the hypervisors and Salt masters, by name. Default: one host
+	// "local", at LIBVIRT_DEFAULT_URI or qemu:///system.
+	Hosts map[string]fleet.Host `json:"hosts,omitempty"`
 	fleet.Spec
+
+	source source
 }
 
 // Load reads a fleet file, or standard input for "-", with the files that it
-// names. Its error is of type Errors.
-func Load(path string) (*File, error) {
-	file := &File{Path: path}
-	data, err := os.ReadFile(path)
-	if err == nil {
-		err = yaml.UnmarshalWithOptions(data, file, yaml.UseJSONUnmarshaler())
-	}
-	if err != nil {
-		return nil, file.Locate(fleet.Problems{{Message: err.Error()}})
-	}
-	return file, nil
-}
+// names, and makes every check that needs no host. Its error is of type Errors.
+func Load(path string) (*File, error) { return load(path, false) }
 
 // Outline is Load for commands that create nothing. It leaves out what guests
 // are given, so the keys and other files that are named need not exist.
-func Outline(path string) (*File, error) { return Load(path) }
+func Outline(path string) (*File, error) { return load(path, true) }
 
 // Targets are the file's hosts as workflows know them, in order of name.
 func (f *File) Targets() []fleet.Target {
 	var targets []fleet.Target
-	for _, name := range slices.Sorted(maps.Keys(f.Hosts)) {
-		targets = append(targets, fleet.Target{Name: name, Kind: f.Hosts[name].Kind()})
+	for name, host := range sorted(f.Hosts) {
+		targets = append(targets, fleet.Target{Name: name, Kind: host.Kind()})
 	}
 	return targets
 }
 
-// Locate places problems in the file, once each.
-func (f *File) Locate(problems fleet.Problems) Errors {
-	var located Errors
-	for _, problem := range problems {
-		located = append(located, Error{Problem: problem, File: f.Path})
+func load(path string, outline bool) (*File, error) {
+	name, dir, read := path, filepath.Dir(path), readFile
+	if path == "-" {
+		name, read = "standard input", func(string) ([]byte, error) { return readBounded(os.Stdin) }
 	}
-	return located
+	if dir == "/dev" || dir == "/dev/fd" {
+		dir = "."
+	}
+	data, err := read(path)
+	if err == nil {
+		dir, err = filepath.Abs(dir)
+	}
+	if err != nil {
+		problem := fleet.Problem{Message: cause(err).Error()}
+		if errors.Is(err, fs.ErrNotExist) {
+			problem.Hint = "Name the fleet file with -f, or write one with 'holdfast init'."
+		}
+		return nil, Errors{{Problem: problem, File: name}}
+	}
+	return parse(name, dir, data, outline)
+}
+
+// loader turns what was decoded into what workflows take.
+type loader struct {
+	decoder
+	dir       string
+	outline   bool
+	bytesRead int
+	problems  fleet.Problems
+}
+
+func parse(name, dir string, data []byte, outline bool) (*File, error) {
+	file := &File{source: source{name: name}}
+	l := loader{decoder: decoder{&file.source, map[string]bool{}}, dir: dir, outline: outline}
+	if l.root = l.parse(data); l.root != nil && l.isKnownVersion() {
+		l.decode(l.root, reflect.ValueOf(file).Elem(), "")
+		l.resolve(file)
+	}
+	if len(l.errors) > 0 {
+		return nil, l.report()
+	}
+	return file, nil
+}
+
+// isKnownVersion comes first, because a newer file's other errors would only mislead.
+func (l *loader) isKnownVersion() bool {
+	declared, found := l.root.member("version")
+	if !found || declared.key != "version" || declared.value.null || declared.value.text == "1" {
+		return true
+	}
+	l.lines = nil
+	l.fail(declared.value.at, "version", "Write version: 1, or upgrade holdfast.",
+		"this holdfast reads version %d of the fleet file, not %.20q", version, declared.value.text)
+	return false
+}
+
+func (l *loader) resolve(file *File) {
+	if len(l.errors) > maxErrors {
+		return
+	}
+	l.resolveHosts(file)
+	l.resolveVM(&file.Defaults, "defaults")
+	for name, vm := range sorted(file.VMs) {
+		l.resolveVM(&vm, "vms."+name)
+		file.VMs[name] = vm
+	}
+	request := fleet.Request{Spec: file.Spec}
+	if !l.hostsAreInDoubt(file) {
+		request.Targets = file.Targets()
+	}
+	l.problems = append(l.problems, request.Validate()...)
+	l.checkCloudInit(file.Spec)
+	l.place(slices.DeleteFunc(l.problems[:min(len(l.problems), maxValues/10)], l.isEcho))
+}
+
+// hostsAreInDoubt keeps one broken host from being reported again at each resource.
+func (l *loader) hostsAreInDoubt(file *File) bool {
+	return l.spoiled["hosts"] || slices.ContainsFunc(slices.Collect(maps.Values(file.Hosts)), func(host fleet.Host) bool {
+		return host.Libvirt+host.SmartOS+host.Salt == ""
+	})
+}
+
+// isEcho reports whether a problem only follows from a value that could not be
+// decoded: it is at that value, inside it, or about the map that holds it.
+func (l *loader) isEcho(problem fleet.Problem) bool {
+	if len(l.spoiled) == 0 {
+		return false
+	}
+	path := l.find(problem.Path).path
+	for spoiled, is := range l.spoiled {
+		parent := spoiled[:max(strings.LastIndex(spoiled, "."), 0)]
+		isName := strings.Contains(problem.Message, "name")
+		if is && (spoiled == "" || path == spoiled || strings.HasPrefix(path, spoiled+".") || strings.HasPrefix(path, spoiled+"[") || (path == parent && !isName)) {
+			return true
+		}
+	}
+	return false
+}
+
+func sorted[V any](entries map[string]V) iter.Seq2[string, V] {
+	return func(yield func(string, V) bool) {
+		for _, name := range slices.Sorted(maps.Keys(entries)) {
+			if !yield(name, entries[name]) {
+				return
+			}
+		}
+	}
 }

@@ -1,0 +1,36 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/holdfast-vm/holdfast/internal/fleetfile"
+)
+
+func init() { register(newValidateCommand) }
+
+func newValidateCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "validate",
+		Short: "Check a fleet file, without asking any host",
+		Long: `Check a fleet file and the files that it names, without asking any host. With
+--json, print the file with its defaults and counts resolved, and with the
+contents of those files in place. That output holds the file's secrets.`,
+		Example: `  holdfast validate -f lab.yaml
+  holdfast validate --json | jq '.vms | keys'`,
+		GroupID: groupFleet,
+		Args:    noArguments,
+	}
+	path, asJSON := fileFlag(cmd), jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		file, err := fleetfile.Load(*path)
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(cmd, file.Resolved())
+		}
+		stdout(cmd).Valid(*path, file.Resolved().Spec)
+		return nil
+	}
+	return cmd
+}

@@ -1,0 +1,178 @@
+package fleetfile
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/holdfast-vm/holdfast/fleet"
+)
+
+// decoder fills Go values from nodes by their json tags. It goes on after an
+// error, so that all of a file's errors are found together.
+type decoder struct {
+	*source
+	// spoiled are the paths whose values are missing because of an error that is already reported.
+	spoiled map[string]bool
+}
+
+func (d *decoder) refuse(n *node, path, hint, format string, args ...any) {
+	d.spoiled[path] = true
+	d.fail(n.at, path, hint, format, args...)
+}
+
+func (d *decoder) mismatch(n *node, path, wanted, hint string) {
+	found := "text"
+	switch {
+	case n.isMap():
+		found = "a map"
+	case n.isList():
+		found = "a list"
+	case strings.ContainsAny(n.text, " \n"):
+		d.hide(n)
+	}
+	d.refuse(n, path, hint, "%s is needed here, not %s", wanted, found)
+}
+
+func (d *decoder) decode(n *node, into reflect.Value, path string) {
+	if n.null {
+		d.null(n, into.Type(), path)
+		return
+	}
+	optional := into.Kind() == reflect.Pointer
+	if optional {
+		into.Set(reflect.New(into.Type().Elem()))
+		into = into.Elem()
+	}
+	if custom, ok := into.Addr().Interface().(json.Unmarshaler); ok {
+		d.unmarshal(n, custom, path)
+		return
+	}
+	switch into.Kind() {
+	case reflect.Struct:
+		d.fields(n, into, path)
+	case reflect.Map:
+		d.entries(n, into, path)
+	case reflect.Slice:
+		d.list(n, into, path)
+	case reflect.Bool:
+		d.boolean(n, into, path)
+	case reflect.Int, reflect.Int64:
+		d.integer(n, into, path, optional)
+	default:
+		d.text(n, into, path)
+	}
+}
+
+// null takes a written null for a value that is left out. A key with nothing
+// after it is more often a slip, so only a map may be empty in that way.
+func (d *decoder) null(n *node, of reflect.Type, path string) {
+	if of.Kind() == reflect.Pointer {
+		of = of.Elem()
+	}
+	switch {
+	case strings.HasSuffix(path, "]"):
+		d.refuse(n, path, "", "this item of the list is empty")
+	case n.text != "":
+	case of == reflect.TypeFor[fleet.Secret]():
+		d.refuse(n, path, "Write | after the colon, and the text below it. Elsewhere # starts a comment.", "there is no value")
+	case of.Kind() == reflect.Slice:
+		d.refuse(n, path, "Write [] for none, or leave the key out for the default.", "there is no value")
+	case of.Kind() != reflect.Struct && of.Kind() != reflect.Map:
+		d.refuse(n, path, "Give one, or leave the key out.", "there is no value")
+	}
+}
+
+func join(path, key string) string {
+	if path == "" {
+		return key
+	}
+	return path + "." + key
+}
+
+func (d *decoder) fields(n *node, into reflect.Value, path string) {
+	if !n.isMap() {
+		d.mismatch(n, path, "a map", "Write key: value, with a space after the colon.")
+		return
+	}
+	known := fieldsOf(into.Type())
+	for _, member := range n.members {
+		if field, ok := known[member.key]; ok {
+			d.decode(member.value, into.FieldByIndex(field.Index), join(path, member.key))
+		} else if path != "" || !strings.HasPrefix(member.key, extensionPrefix) {
+			d.unknownKey(member, known, path)
+		}
+	}
+}
+
+func (d *decoder) entries(n *node, into reflect.Value, path string) {
+	if !n.isMap() {
+		d.mismatch(n, path, "a map by name", "Write each name as a key, with no dash before it and its settings below it.")
+		return
+	}
+	into.Set(reflect.MakeMapWithSize(into.Type(), len(n.members)))
+	for _, member := range n.members {
+		value := reflect.New(into.Type().Elem()).Elem()
+		d.decode(member.value, value, join(path, member.key))
+		into.SetMapIndex(reflect.ValueOf(member.key).Convert(into.Type().Key()), value)
+	}
+}
+
+func (d *decoder) list(n *node, into reflect.Value, path string) {
+	if !n.isList() {
+		d.mismatch(n, path, "a list", `Start each item with "- ", or put the items in [ ].`)
+		return
+	}
+	into.Set(reflect.MakeSlice(into.Type(), len(n.items), len(n.items)))
+	for i, item := range n.items {
+		d.decode(item, into.Index(i), fmt.Sprintf("%s[%d]", path, i))
+	}
+}
+
+// truths are YAML 1.1's, which is what Salt and Ansible have taught people to write.
+var truths = map[string]bool{"true": true, "yes": true, "on": true, "false": false, "no": false, "off": false}
+
+func (d *decoder) boolean(n *node, into reflect.Value, path string) {
+	switch truth, known := truths[strings.ToLower(n.text)]; {
+	case !n.isScalar():
+		d.mismatch(n, path, "true or false", "")
+	case !known:
+		d.refuse(n, path, "", "%.40q is not true or false", n.text)
+	default:
+		into.SetBool(truth)
+	}
+}
+
+var leadingZero = regexp.MustCompile(`^[-+]?0[0-9]`)
+
+func (d *decoder) integer(n *node, into reflect.Value, path string, optional bool) {
+	switch number, err := strconv.ParseInt(n.text, 10, 32); {
+	case !n.isScalar():
+		d.mismatch(n, path, "a whole number", "")
+	case errors.Is(err, strconv.ErrRange):
+		d.refuse(n, path, "", "%.40s is out of range", n.text)
+	case err != nil:
+		d.refuse(n, path, "", "%.40q is not a whole number", n.text)
+	case leadingZero.MatchString(n.text):
+		d.refuse(n, path, "Leave out the leading zero.", "%.40s could be octal or decimal", n.text)
+	case number == 0 && !optional:
+		d.refuse(n, path, "Leave the key out for the default.", "0 is less than 1")
+	default:
+		into.SetInt(number)
+	}
+}
+
+func (d *decoder) text(n *node, into reflect.Value, path string) {
+	switch {
+	case !n.isScalar():
+		d.mismatch(n, path, "text", "Put text that starts with { or [ in quotes.")
+	case n.text == "":
+		d.refuse(n, path, "Give a value, or leave the key out.", "the text is empty")
+	default:
+		into.SetString(n.text)
+	}
+}

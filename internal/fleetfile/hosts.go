@@ -1,0 +1,104 @@
+package fleetfile
+
+import (
+	"cmp"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/holdfast-vm/holdfast/fleet"
+)
+
+// DefaultHosts are the hosts of a file that names none.
+func DefaultHosts() map[string]fleet.Host {
+	return map[string]fleet.Host{"local": {Libvirt: cmp.Or(os.Getenv("LIBVIRT_DEFAULT_URI"), "qemu:///system")}}
+}
+
+func (l *loader) resolveHosts(file *File) {
+	if len(file.Hosts) == 0 {
+		file.Hosts = DefaultHosts()
+		if problem := checkAddress(fleet.Libvirt, file.Hosts["local"].Libvirt); problem.Message != "" && !l.spoiled["hosts"] {
+			l.fail(position{}, "", problem.Hint, "there are no hosts, so LIBVIRT_DEFAULT_URI is used: %s", problem.Message)
+		}
+		return
+	}
+	for name, host := range sorted(file.Hosts) {
+		path := "hosts." + name
+		l.problems = append(l.problems, checkHost(host).Under(path)...)
+		host.PasswordFile = l.absolute(path+".password_file", host.PasswordFile)
+		host.CAFile = l.absolute(path+".ca_file", host.CAFile)
+		file.Hosts[name] = host
+	}
+}
+
+func checkHost(host fleet.Host) fleet.Problems {
+	addresses := slices.DeleteFunc([]string{host.Libvirt, host.SmartOS, host.Salt}, func(address string) bool { return address == "" })
+	if len(addresses) != 1 {
+		return fleet.Problems{{Message: "a host takes exactly one of libvirt, smartos and salt"}}
+	}
+	var problems fleet.Problems
+	if problem := checkAddress(host.Kind(), addresses[0]); problem.Message != "" {
+		problems = fleet.Problems{problem}.Under(string(host.Kind()))
+	}
+	if host.Kind() != fleet.Salt {
+		if host != (fleet.Host{Libvirt: host.Libvirt, SmartOS: host.SmartOS}) {
+			problems = append(problems, fleet.Problem{
+				Message: "only a salt host takes settings beside its address",
+				Hint:    "Give a user in the address, and the rest in your SSH config.",
+			})
+		}
+		return problems
+	}
+	if host.Username == "" {
+		problems = append(problems, fleet.Problem{Path: "username", Message: "salt-api needs a user name"})
+	}
+	if (host.PasswordFile == "") == (host.PasswordEnv == "") {
+		problems = append(problems, fleet.Problem{Message: "a salt host takes one of password_file and password_env"})
+	}
+	if host.MaxCalls < 0 {
+		problems = append(problems, fleet.Problem{Path: "max_calls", Message: "the number is less than 1"})
+	}
+	return problems
+}
+
+var addressForms = map[fleet.HostKind]struct {
+	schemes []string
+	hint    string
+}{
+	fleet.Libvirt: {
+		[]string{"qemu", "qemu+unix", "qemu+ssh", "qemu+tls", "qemu+tcp"},
+		"Write qemu:///system, qemu:///session, qemu+ssh://user@host/system or qemu+tls://host/system.",
+	},
+	fleet.SmartOS: {[]string{"ssh"}, "Write local, or ssh://user@host."},
+	fleet.Salt:    {[]string{"https", "http"}, "Write a URL such as https://salt.example.com:8000."},
+}
+
+// checkAddress never repeats the address, which may hold a password.
+func checkAddress(kind fleet.HostKind, address string) fleet.Problem {
+	if kind == fleet.SmartOS && address == "local" {
+		return fleet.Problem{}
+	}
+	problem := fleet.Problem{Hint: addressForms[kind].hint}
+	parsed, err := url.Parse(address)
+	if err != nil || !slices.Contains(addressForms[kind].schemes, parsed.Scheme) || parsed.Opaque != "" {
+		problem.Message = "this is not a " + string(kind) + " address"
+		return problem
+	}
+	_, hasPassword := parsed.User.Password()
+	switch {
+	case hasPassword:
+		problem.Message, problem.Hint = "an address may not hold a password", "Use an SSH key, or password_file for salt-api."
+	case strings.HasPrefix(parsed.Hostname(), "-"), strings.HasPrefix(parsed.User.Username(), "-"):
+		problem.Message = "a host or user name may not start with -"
+	case kind == fleet.Libvirt && parsed.Path != "/system" && parsed.Path != "/session":
+		problem.Message = "the path of a libvirt address is /system or /session"
+	case kind == fleet.SmartOS && strings.Trim(parsed.Path, "/") != "":
+		problem.Message = "a smartos address has no path"
+	case parsed.Hostname() == "" && parsed.Scheme != "qemu" && parsed.Scheme != "qemu+unix":
+		problem.Message = "the address names no host"
+	default:
+		return fleet.Problem{}
+	}
+	return problem
+}
