@@ -1,0 +1,193 @@
+package libvirt
+
+import (
+	"context"
+	"net"
+	"net/netip"
+
+	golibvirt "github.com/digitalocean/go-libvirt"
+	"github.com/google/uuid"
+	"libvirt.org/go/libvirtxml"
+
+	"github.com/holdfast-vm/holdfast/internal/fault"
+)
+
+// Network is a virtual network.
+type Network struct {
+	Name       string
+	UUID       uuid.UUID
+	Active     bool
+	Definition libvirtxml.Network
+}
+
+// Reservation is a fixed address in a network's DHCP.
+type Reservation struct{ MAC, Name, Address string }
+
+// Lease is an address that a network's DHCP gave out. It outlives its domain.
+type Lease struct {
+	MAC, Address string
+	// Expires is in Unix seconds on the host's clock, or zero for never.
+	Expires int64
+}
+
+// Subnets returns the network's IPv4 prefixes, each with the host's own address.
+func (n Network) Subnets() []netip.Prefix {
+	var subnets []netip.Prefix
+	for _, ip := range n.Definition.IPs {
+		address, err := netip.ParseAddr(ip.Address)
+		if err != nil || !address.Is4() {
+			continue
+		}
+		bits := int(ip.Prefix)
+		if mask := net.ParseIP(ip.Netmask).To4(); mask != nil {
+			bits, _ = net.IPMask(mask).Size()
+		} else if bits == 0 {
+			bits, _ = net.IP(address.AsSlice()).DefaultMask().Size()
+		}
+		subnets = append(subnets, netip.PrefixFrom(address, bits))
+	}
+	return subnets
+}
+
+// Reservations returns the network's fixed addresses.
+func (n Network) Reservations() []Reservation {
+	var all []Reservation
+	for _, ip := range n.Definition.IPs {
+		if ip.DHCP == nil {
+			continue
+		}
+		for _, host := range ip.DHCP.Hosts {
+			if mac, err := net.ParseMAC(host.MAC); err == nil {
+				host.MAC = mac.String()
+			}
+			all = append(all, Reservation{MAC: host.MAC, Name: host.Name, Address: host.IP})
+		}
+	}
+	return all
+}
+
+func (n Network) handle() golibvirt.Network {
+	return golibvirt.Network{Name: n.Name, UUID: golibvirt.UUID(n.UUID)}
+}
+
+// Network returns the named network, or nil.
+func (h *Host) Network(ctx context.Context, name string) (*Network, error) {
+	return ask(ctx, h, func(l *golibvirt.Libvirt) (*Network, error) {
+		handle, err := l.NetworkLookupByName(name)
+		if err != nil {
+			return nil, unless(err, golibvirt.ErrNoNetwork)
+		}
+		return readNetwork(l, handle)
+	})
+}
+
+// Networks returns every network, active or not.
+func (h *Host) Networks(ctx context.Context) ([]Network, error) {
+	return ask(ctx, h, func(l *golibvirt.Libvirt) ([]Network, error) {
+		handles, _, err := l.ConnectListAllNetworks(1, 0)
+		if err != nil {
+			return nil, err
+		}
+		return readEach(l, handles, readNetwork)
+	})
+}
+
+func readNetwork(l *golibvirt.Libvirt, handle golibvirt.Network) (*Network, error) {
+	document, err := l.NetworkGetXMLDesc(handle, 0)
+	if err != nil {
+		return nil, unless(err, golibvirt.ErrNoNetwork)
+	}
+	active, err := l.NetworkIsActive(handle)
+	if err != nil {
+		return nil, unless(err, golibvirt.ErrNoNetwork)
+	}
+	network := &Network{Name: handle.Name, UUID: uuid.UUID(handle.UUID), Active: active == 1}
+	if err := network.Definition.Unmarshal(document); err != nil {
+		return nil, fault.Failed.Errorf("reading network %s: %w", handle.Name, err)
+	}
+	return network, nil
+}
+
+// Leases returns what a network's DHCP has given out.
+func (h *Host) Leases(ctx context.Context, network Network) ([]Lease, error) {
+	if !network.Active || len(network.Definition.IPs) == 0 {
+		return nil, nil
+	}
+	return ask(ctx, h, func(l *golibvirt.Libvirt) (leases []Lease, err error) {
+		given, _, err := l.NetworkGetDhcpLeases(network.handle(), nil, 1, 0)
+		for _, lease := range given {
+			if len(lease.Mac) > 0 {
+				leases = append(leases, Lease{MAC: lease.Mac[0], Address: lease.Ipaddr, Expires: lease.Expirytime})
+			}
+		}
+		return leases, err
+	})
+}
+
+// Reserve adds a fixed address, which also survives a restart of the network.
+func (h *Host) Reserve(ctx context.Context, network Network, reservation Reservation) error {
+	return h.updateReservation(ctx, network, golibvirt.NetworkUpdateCommandAddLast, reservation)
+}
+
+// Unreserve removes a fixed address.
+func (h *Host) Unreserve(ctx context.Context, network Network, reservation Reservation) error {
+	return h.updateReservation(ctx, network, golibvirt.NetworkUpdateCommandDelete, reservation)
+}
+
+func (h *Host) updateReservation(ctx context.Context, network Network, command golibvirt.NetworkUpdateCommand, r Reservation) error {
+	document, err := (&libvirtxml.NetworkDHCPHost{MAC: r.MAC, Name: r.Name, IP: r.Address}).Marshal()
+	if err != nil {
+		return err
+	}
+	return h.tell(ctx, func(l *golibvirt.Libvirt) error {
+		persistent, err := l.NetworkIsPersistent(network.handle())
+		if err != nil {
+			return err
+		}
+		var flags golibvirt.NetworkUpdateFlags
+		if persistent == 1 {
+			flags |= golibvirt.NetworkUpdateAffectConfig
+		}
+		if network.Active {
+			flags |= golibvirt.NetworkUpdateAffectLive
+		}
+		return l.NetworkUpdateCompat(network.handle(), command, golibvirt.NetworkSectionIPDhcpHost, -1, document, flags)
+	})
+}
+
+// DefineNetwork creates a network, or replaces the definition that it next starts with.
+func (h *Host) DefineNetwork(ctx context.Context, definition libvirtxml.Network) error {
+	document, err := definition.Marshal()
+	if err != nil {
+		return err
+	}
+	return h.tell(ctx, func(l *golibvirt.Libvirt) error {
+		_, err := l.NetworkDefineXML(document)
+		return err
+	})
+}
+
+// StartNetwork starts the network, now and when the host boots.
+func (h *Host) StartNetwork(ctx context.Context, network Network) error {
+	return h.tell(ctx, func(l *golibvirt.Libvirt) error {
+		if err := l.NetworkSetAutostart(network.handle(), 1); err != nil || network.Active {
+			return err
+		}
+		return l.NetworkCreate(network.handle())
+	})
+}
+
+// StopNetwork cuts off every guest on the network.
+func (h *Host) StopNetwork(ctx context.Context, network Network) error {
+	if !network.Active {
+		return nil
+	}
+	return h.tell(ctx, func(l *golibvirt.Libvirt) error { return l.NetworkDestroy(network.handle()) })
+}
+
+// UndefineNetwork removes a stopped network.
+func (h *Host) UndefineNetwork(ctx context.Context, network Network) error {
+	return h.tell(ctx, func(l *golibvirt.Libvirt) error {
+		return unless(l.NetworkUndefine(network.handle()), golibvirt.ErrNoNetwork)
+	})
+}

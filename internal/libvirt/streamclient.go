@@ -1,0 +1,173 @@
+package libvirt
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	golibvirt "github.com/digitalocean/go-libvirt"
+)
+
+// The parts of libvirt's RPC protocol that streams need.
+const (
+	remoteProgram = 0x20008086
+	remoteVersion = 1
+	headerBytes   = 28
+	maxPacket     = 32 << 20
+
+	procConnectOpen    = 1
+	procAuthList       = 66
+	procAuthPolkit     = 70
+	procOpenConsole    = 201
+	procVolumeUpload   = 208
+	procVolumeDownload = 209
+
+	typeCall   = 0
+	typeStream = 3
+	typeHole   = 6
+
+	statusOK       = 0
+	statusError    = 1
+	statusContinue = 2
+
+	authPolkit = 2
+	flagSparse = 1
+)
+
+var errMalformed = errors.New("libvirt sent a malformed packet")
+
+// streamClient makes one call at a time, and carries that call's stream.
+type streamClient struct {
+	in           *bufio.Reader
+	out          io.Writer
+	proc, serial uint32
+	received     []byte
+	sending      []byte
+}
+
+func newStreamClient(conn io.ReadWriter) *streamClient {
+	return &streamClient{in: bufio.NewReader(conn), out: conn}
+}
+
+func (c *streamClient) open(uri string) error {
+	methods, err := c.call(procAuthList, nil)
+	if err != nil {
+		return err
+	}
+	for method := range slices.Chunk(methods[min(4, len(methods)):], 4) {
+		if len(method) == 4 && binary.BigEndian.Uint32(method) == authPolkit {
+			if _, err := c.call(procAuthPolkit, nil); err != nil {
+				return err
+			}
+		}
+	}
+	_, err = c.call(procConnectOpen, xdr{}.uint32(1).text(uri).uint32(0))
+	return err
+}
+
+func (c *streamClient) call(proc uint32, arguments xdr) ([]byte, error) {
+	c.proc = proc
+	c.serial++
+	if err := c.send(typeCall, statusOK, arguments); err != nil {
+		return nil, err
+	}
+	reply, err := c.receive()
+	return reply.payload, err
+}
+
+func (c *streamClient) send(kind, status uint32, payload []byte) error {
+	header := xdr(c.sending[:0]).uint32(uint32(headerBytes + len(payload))).uint32(remoteProgram).uint32(remoteVersion).
+		uint32(c.proc).uint32(kind).uint32(c.serial).uint32(status)
+	c.sending = header
+	if _, err := c.out.Write(header); err != nil || len(payload) == 0 {
+		return err
+	}
+	_, err := c.out.Write(payload)
+	return err
+}
+
+func (c *streamClient) sendHole(length int64) error {
+	return c.send(typeHole, statusContinue, xdr{}.uint64(uint64(length)).uint32(0))
+}
+
+// finish ends the stream, and returns the daemon's verdict on it.
+func (c *streamClient) finish() error {
+	if err := c.send(typeStream, statusOK, nil); err != nil {
+		return err
+	}
+	for {
+		if reply, err := c.receive(); err != nil || reply.status == statusOK {
+			return err
+		}
+	}
+}
+
+// packet is one message of the current call. Its payload lasts until the next receive.
+type packet struct {
+	kind, status uint32
+	payload      []byte
+}
+
+// hole is the length that a hole packet stands for.
+func (p packet) hole() (int64, error) {
+	if len(p.payload) < 8 || p.payload[0] >= 0x40 {
+		return 0, errMalformed
+	}
+	return int64(binary.BigEndian.Uint64(p.payload)), nil
+}
+
+func (c *streamClient) receive() (packet, error) {
+	for {
+		var header [headerBytes]byte
+		if _, err := io.ReadFull(c.in, header[:]); err != nil {
+			return packet{}, err
+		}
+		word := func(n int) uint32 { return binary.BigEndian.Uint32(header[4*n:]) }
+		if word(0) < headerBytes || word(0) > maxPacket {
+			return packet{}, errMalformed
+		}
+		length := int(word(0)) - headerBytes
+		c.received = slices.Grow(c.received[:0], length)[:length]
+		if _, err := io.ReadFull(c.in, c.received); err != nil {
+			return packet{}, err
+		}
+		switch {
+		case word(1) != remoteProgram || word(5) != c.serial:
+			// A keep-alive, or the tail of an earlier stream.
+		case word(6) == statusError:
+			return packet{}, decodeRefusal(c.received)
+		default:
+			return packet{kind: word(4), status: word(6), payload: c.received}, nil
+		}
+	}
+}
+
+// decodeRefusal reads an error's code, its domain, and an optional message.
+func decodeRefusal(payload []byte) error {
+	if len(payload) < 12 {
+		return errMalformed
+	}
+	code := binary.BigEndian.Uint32(payload)
+	refusal := golibvirt.Error{Code: code, Message: fmt.Sprintf("libvirt error %d", code)}
+	if len(payload) >= 16 && binary.BigEndian.Uint32(payload[8:]) == 1 {
+		text := payload[16:]
+		refusal.Message = string(text[:min(uint64(binary.BigEndian.Uint32(payload[12:])), uint64(len(text)))])
+	}
+	return refusal
+}
+
+// xdr builds a call's arguments.
+type xdr []byte
+
+func (x xdr) uint32(n uint32) xdr { return binary.BigEndian.AppendUint32(x, n) }
+func (x xdr) uint64(n uint64) xdr { return binary.BigEndian.AppendUint64(x, n) }
+
+func (x xdr) text(s string) xdr {
+	return append(append(x.uint32(uint32(len(s))), s...), make([]byte, -len(s)&3)...)
+}
+
+// volume has an empty key: the daemon finds a volume by its pool and name.
+func (x xdr) volume(v VolumeRef) xdr { return x.text(v.Pool).text(v.Name).text("") }

@@ -1,0 +1,178 @@
+package libvirt
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	golibvirt "github.com/digitalocean/go-libvirt"
+	"libvirt.org/go/libvirtxml"
+
+	"github.com/holdfast-vm/holdfast/fleet"
+	"github.com/holdfast-vm/holdfast/internal/fault"
+)
+
+// instantTries is how often a call is repeated at once when a pool's refresh
+// hides its volume. After that it is left to the retry policy.
+const instantTries = 8
+
+// VolumeRef names a volume. Lookups by key or path are never used: they race
+// with pool refreshes, and can crash some daemons.
+type VolumeRef struct{ Pool, Name string }
+
+func (v VolumeRef) String() string { return v.Pool + "/" + v.Name }
+
+func (v VolumeRef) handle() golibvirt.StorageVol {
+	return golibvirt.StorageVol{Pool: v.Pool, Name: v.Name}
+}
+
+// VolumeSize is how large a volume is now.
+type VolumeSize struct {
+	// Capacity is what a guest sees, and Stored the length of the file or device.
+	Capacity, Stored int64
+}
+
+// NewVolume describes a sparse volume.
+type NewVolume struct {
+	VolumeRef
+	Format   fleet.Format
+	Capacity int64
+	// BackingPath makes it an overlay.
+	BackingPath   string
+	BackingFormat fleet.Format
+}
+
+// CreateVolume makes the volume. One of that name that is already there is
+// taken for the work of an earlier try, so the name must be unique.
+func (h *Host) CreateVolume(ctx context.Context, volume NewVolume) error {
+	definition := libvirtxml.StorageVolume{
+		Name:       volume.Name,
+		Capacity:   &libvirtxml.StorageVolumeSize{Unit: "bytes", Value: uint64(volume.Capacity)},
+		Allocation: &libvirtxml.StorageVolumeSize{Unit: "bytes"},
+	}
+	if volume.Format == fleet.QCOW2 {
+		definition.Target = &libvirtxml.StorageVolumeTarget{Format: formatOf(fleet.QCOW2), Compat: "1.1"}
+	}
+	if volume.BackingPath != "" {
+		definition.BackingStore = &libvirtxml.StorageVolumeBackingStore{Path: volume.BackingPath, Format: formatOf(volume.BackingFormat)}
+	}
+	pool, err := h.Pool(ctx, volume.Pool)
+	if err != nil {
+		return err
+	}
+	if pool == nil {
+		return fault.Conflict.Errorf("pool %s is gone", volume.Pool)
+	}
+	if pool.Type == "logical" {
+		// LVM makes a snapshot, which breaks when it fills, of a volume that is not fully allocated.
+		definition.Allocation = nil
+	}
+	document, err := definition.Marshal()
+	if err != nil {
+		return err
+	}
+	err = h.tell(ctx, func(l *golibvirt.Libvirt) error {
+		_, err := l.StorageVolCreateXML(pool.handle(), document, 0)
+		return err
+	})
+	if !alreadyExists(err) {
+		return err
+	}
+	size, err := h.VolumeSize(ctx, volume.VolumeRef)
+	if err == nil && (size == nil || size.Capacity < volume.Capacity) {
+		return fault.Interrupted.Errorf("volume %s was left half made", volume.VolumeRef)
+	}
+	return err
+}
+
+func formatOf(format fleet.Format) *libvirtxml.StorageVolumeTargetFormat {
+	return &libvirtxml.StorageVolumeTargetFormat{Type: string(format)}
+}
+
+// alreadyExists covers a listed volume, a file that the pool has not listed, and an unlisted zvol.
+func alreadyExists(err error) bool {
+	refusal, ok := errors.AsType[golibvirt.Error](err)
+	return ok && (hasCode(err, golibvirt.ErrStorageVolExist) || strings.Contains(refusal.Message, "already exists"))
+}
+
+func isMissingFile(err error) bool {
+	return hasCode(err, golibvirt.ErrSystemError) && strings.Contains(err.Error(), "No such file or directory")
+}
+
+// onVolume makes a call on a volume, and reports whether the volume exists.
+// It believes "not found" only from a pool that was just refreshed and does not list it.
+func (h *Host) onVolume(ctx context.Context, volume VolumeRef, call func(*golibvirt.Libvirt) error) (found bool, err error) {
+	for try := range instantTries {
+		if err = h.tell(ctx, call); !hasCode(err, golibvirt.ErrNoStorageVol) && !isMissingFile(err) {
+			return err == nil, err
+		}
+		if try == 0 {
+			continue
+		}
+		names, listErr := h.Volumes(ctx, volume.Pool)
+		if listErr == nil && (isMissingFile(err) || !slices.Contains(names, volume.Name)) {
+			if listErr = h.RefreshPool(ctx, volume.Pool); listErr == nil {
+				names, listErr = h.Volumes(ctx, volume.Pool)
+			}
+		}
+		if listErr != nil || !slices.Contains(names, volume.Name) {
+			return false, listErr
+		}
+	}
+	return false, fault.NotReady.Errorf("%w", err)
+}
+
+// VolumeSize looks at the volume itself, not at the pool's cache. It is nil for a missing volume.
+func (h *Host) VolumeSize(ctx context.Context, volume VolumeRef) (*VolumeSize, error) {
+	var size VolumeSize
+	found, err := h.onVolume(ctx, volume, func(l *golibvirt.Libvirt) error {
+		_, capacity, stored, err := l.StorageVolGetInfoFlags(volume.handle(), uint32(golibvirt.StorageVolGetPhysical))
+		size = VolumeSize{Capacity: int64(capacity), Stored: int64(stored)}
+		return err
+	})
+	if !found {
+		return nil, err
+	}
+	return &size, nil
+}
+
+// VolumePath is where a domain finds the volume.
+func (h *Host) VolumePath(ctx context.Context, volume VolumeRef) (path string, err error) {
+	found, err := h.onVolume(ctx, volume, func(l *golibvirt.Libvirt) (err error) {
+		path, err = l.StorageVolGetPath(volume.handle())
+		return err
+	})
+	if !found && err == nil {
+		err = fault.NotReady.Errorf("volume %s is not in its pool", volume)
+	}
+	return path, err
+}
+
+// BackingPath is the file under a volume, or empty.
+func (h *Host) BackingPath(ctx context.Context, volume VolumeRef) (string, error) {
+	var document string
+	found, err := h.onVolume(ctx, volume, func(l *golibvirt.Libvirt) (err error) {
+		document, err = l.StorageVolGetXMLDesc(volume.handle(), 0)
+		return err
+	})
+	if !found {
+		return "", err
+	}
+	var definition libvirtxml.StorageVolume
+	if err := definition.Unmarshal(document); err != nil || definition.BackingStore == nil {
+		return "", err
+	}
+	return definition.BackingStore.Path, nil
+}
+
+// DeleteVolume removes the volume if it exists. libvirt does not check that it is unused.
+func (h *Host) DeleteVolume(ctx context.Context, volume VolumeRef) error {
+	_, err := h.onVolume(ctx, volume, func(l *golibvirt.Libvirt) error { return l.StorageVolDelete(volume.handle(), 0) })
+	return err
+}
+
+// GrowVolume resizes a volume that no running guest has open. libvirt refuses to shrink it.
+func (h *Host) GrowVolume(ctx context.Context, volume VolumeRef, capacity int64) error {
+	return h.tell(ctx, func(l *golibvirt.Libvirt) error { return l.StorageVolResize(volume.handle(), uint64(capacity), 0) })
+}
