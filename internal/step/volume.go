@@ -46,8 +46,10 @@ type VolumeRecord struct {
 
 // MinionStorage is what was found on a minion.
 type MinionStorage struct {
-	Volumes map[string]MinionVolume `json:"volumes,omitempty"`
-	Devices map[string]MinionDevice `json:"devices,omitempty"`
+	// NoMinion is set when the master knows no such minion.
+	NoMinion bool                    `json:"no_minion,omitempty"`
+	Volumes  map[string]MinionVolume `json:"volumes,omitempty"`
+	Devices  map[string]MinionDevice `json:"devices,omitempty"`
 }
 
 // MinionVolume is a recorded volume as it is now.

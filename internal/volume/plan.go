@@ -50,6 +50,8 @@ func Plan(minion string, wanted step.VolumeRecord, storage step.MinionStorage) f
 	p := newPlan(minion, wanted.Name)
 	found, exists := storage.Volumes[wanted.Name]
 	switch {
+	case storage.NoMinion:
+		p.refuse("minion", "`salt-key -L` on the master lists the ids.", "the master has no accepted key for the minion %s", minion)
 	case exists && found.Unreadable:
 		p.refuseUnreadable()
 	case exists && found.Fleet != wanted.Fleet:
@@ -64,6 +66,18 @@ func Plan(minion string, wanted step.VolumeRecord, storage step.MinionStorage) f
 		p.create(wanted, storage.Devices[wanted.BlockDevice])
 	}
 	return p.Result
+}
+
+// Reserve notes in storage that the wanted volume takes its block device, so
+// that a later plan cannot take the same one, under whichever name.
+func Reserve(wanted step.VolumeRecord, storage step.MinionStorage) {
+	taken := storage.Devices[wanted.BlockDevice]
+	for path, device := range storage.Devices {
+		if taken.Exists && device.Resolved == taken.Resolved && device.Volume == "" {
+			device.Volume = wanted.Name
+			storage.Devices[path] = device
+		}
+	}
 }
 
 func (p *plan) create(wanted step.VolumeRecord, device step.MinionDevice) {
@@ -136,6 +150,8 @@ func PlanRemoval(minion, fleetName, name string, storage step.MinionStorage) fle
 	p := newPlan(minion, name)
 	found, exists := storage.Volumes[name]
 	switch {
+	case storage.NoMinion:
+		p.Warnings = []string{fmt.Sprintf("the master has no accepted key for the minion %s, so its volumes are out of reach", minion)}
 	case !exists:
 	case found.Unreadable:
 		p.refuseUnreadable()
@@ -157,9 +173,9 @@ func PlanRemoval(minion, fleetName, name string, storage step.MinionStorage) fle
 func MinionOf(removal fleet.Result) string { return removal.Changes[0].From }
 
 // Listed is a volume as an inventory shows it.
-func Listed(found step.MinionVolume) fleet.Resource {
+func Listed(host string, found step.MinionVolume) fleet.Resource {
 	resource := fleet.Resource{
-		Kind: fleet.KindVolume, Name: found.Name, Fleet: found.Fleet, UUID: found.UUID, DiskBytes: found.Backing.Bytes,
+		Kind: fleet.KindVolume, Name: found.Name, Host: host, Fleet: found.Fleet, UUID: found.UUID, DiskBytes: found.Backing.Bytes,
 	}
 	switch {
 	case !found.Finished:

@@ -1,0 +1,171 @@
+package workflows
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/holdfast-vm/holdfast/fleet"
+	"github.com/holdfast-vm/holdfast/internal/step"
+	"github.com/holdfast-vm/holdfast/internal/volume"
+)
+
+// devicePathPatience is how long udev has to make a volume's link.
+const devicePathPatience = time.Minute
+
+// volumeRun is the work on one volume.
+type volumeRun struct {
+	*run
+	minion string
+	record step.VolumeRecord
+}
+
+func applyVolume(ctx workflow.Context, input json.RawMessage) (fleet.Result, error) {
+	kind := resourceKind[fleet.VolumeRequest]{
+		kind: fleet.KindVolume, locate: func(r fleet.VolumeRequest) (fleet.Header, string) { return r.Header, r.Host },
+	}
+	return kind.run(ctx, input, func(ctx workflow.Context, r *run, req fleet.VolumeRequest) error {
+		v := &volumeRun{run: r, minion: req.Minion, record: volume.Declared(r.header.Fleet, req.Name, req.Volume)}
+		storage, err := v.inspect(ctx)
+		if err != nil {
+			return err
+		}
+		if err := r.adopt(volume.Plan(v.minion, v.record, storage)); err != nil || r.result.Action == fleet.None {
+			return err
+		}
+		found, exists := storage.Volumes[req.Name]
+		if exists && volume.Matches(v.record, found) {
+			v.record = found.VolumeRecord
+			return v.complete(ctx, found.Finished)
+		}
+		if exists { // an unfinished claim of another shape, which holds no data
+			if _, err := v.change(ctx, step.AbandonVolume, found.VolumeRecord); err != nil {
+				return err
+			}
+		}
+		return v.create(ctx)
+	})
+}
+
+// create undoes its work unless the volume got far enough for someone to use it.
+func (v *volumeRun) create(ctx workflow.Context) error {
+	v.record.UUID = newSaltUUID(ctx)
+	// The claim is seen through, since one that arrived after its own undo would stay.
+	_, err := v.change(uncancellable(ctx), step.ClaimVolume, v.record)
+	if err == nil {
+		err = v.complete(ctx, false)
+	}
+	if err == nil {
+		return nil
+	}
+	left, undoErr := v.change(uncancellable(ctx), step.AbandonVolume, v.record)
+	switch {
+	case undoErr != nil:
+		v.result.Remains = []string{fmt.Sprintf("the unfinished volume %s on %s, which the next apply finishes", v.record.Name, v.minion)}
+		return errors.Join(err, fmt.Errorf("undoing: %w", undoErr))
+	case left.UUID == v.record.UUID:
+		v.result.Remains = []string{fmt.Sprintf("the volume %s on %s, which is formatted and is kept", v.record.Name, v.minion)}
+	default:
+		v.undone, v.result.UUID, v.result.Path = true, "", ""
+	}
+	return err
+}
+
+// complete takes a claimed volume to a device with a path and a size.
+func (v *volumeRun) complete(ctx workflow.Context, formatted bool) error {
+	v.result.UUID = v.record.UUID
+	if !formatted {
+		if _, err := v.change(ctx, step.FormatVolume, v.record); err != nil {
+			return err
+		}
+	}
+	attached, err := v.change(ctx, step.AttachVolume, v.record)
+	if err != nil {
+		return err
+	}
+	v.result.Path = attached.Path
+	v.result.SizeBytes, err = v.awaitDevice(ctx, attached.Path)
+	return err
+}
+
+// awaitDevice returns the device's size once its path exists. Each look is a job of its own.
+func (v *volumeRun) awaitDevice(ctx workflow.Context, path string) (int64, error) {
+	var waited time.Duration
+	for pause := 100 * time.Millisecond; ; pause = min(2*pause, 5*time.Second) {
+		size, err := runOnMinion(ctx, repeatableRun(ctx, v.host, v.minion, path), step.MeasureDevice, step.AwaitDeviceSize, path)
+		if err != nil || size > 0 {
+			return size, err
+		}
+		if waited += pause; waited > devicePathPatience {
+			return 0, fmt.Errorf("%s has not appeared on %s. Check that udev runs there, then apply again", path, v.minion)
+		}
+		if err := workflow.Sleep(ctx, pause); err != nil {
+			return 0, err
+		}
+	}
+}
+
+// volumeRemoval is the input of DestroyVolume, which needs only a name and a minion.
+type volumeRemoval struct{ fleet.VolumeRequest }
+
+func (r volumeRemoval) Validate() fleet.Problems {
+	if r.SparseLoop == nil && r.BlockDevice == "" {
+		r.SparseLoop = &fleet.SparseLoop{Size: fleet.GiB}
+	}
+	return r.VolumeRequest.Validate()
+}
+
+func destroyVolume(ctx workflow.Context, input json.RawMessage) (fleet.Result, error) {
+	kind := resourceKind[volumeRemoval]{
+		kind: fleet.KindVolume, locate: func(r volumeRemoval) (fleet.Header, string) { return r.Header, r.Host },
+	}
+	return kind.run(ctx, input, func(ctx workflow.Context, r *run, req volumeRemoval) error {
+		v := &volumeRun{run: r, minion: req.Minion, record: step.VolumeRecord{Name: req.Name}}
+		storage, err := v.inspect(ctx)
+		if err != nil {
+			return err
+		}
+		if err := r.adopt(volume.PlanRemoval(v.minion, r.header.Fleet, req.Name, storage)); err != nil || r.result.Action == fleet.None {
+			return err
+		}
+		if _, err = v.change(ctx, step.RemoveVolume, storage.Volumes[req.Name].VolumeRecord); err != nil {
+			r.result.Remains = []string{fmt.Sprintf("the volume %s on %s may remain; the next destroy removes it", req.Name, v.minion)}
+		}
+		return err
+	})
+}
+
+func (v *volumeRun) inspect(ctx workflow.Context) (step.MinionStorage, error) {
+	if err := loginToSalt(ctx, v.host); err != nil {
+		return step.MinionStorage{}, err
+	}
+	query := step.VolumeQuery{Name: v.record.Name}
+	if v.record.BlockDevice != "" {
+		query.Devices = []string{v.record.BlockDevice}
+	}
+	return inspectMinion(ctx, v.host, v.minion, query)
+}
+
+// change runs one action of the volume script, and returns the volume as that left it.
+func (v *volumeRun) change(ctx workflow.Context, action step.Step[step.SaltSubmission[step.VolumeRecord], step.SaltReceipt], record step.VolumeRecord) (step.MinionVolume, error) {
+	s := repeatableRun(ctx, v.host, v.minion, record.Name+" on "+v.minion)
+	storage, err := runOnMinion(ctx, s, action, step.AwaitVolumeJob, record)
+	return storage.Volumes[record.Name], err
+}
+
+func inspectMinion(ctx workflow.Context, host fleet.Target, minion string, query step.VolumeQuery) (step.MinionStorage, error) {
+	storage, err := runOnMinion(ctx, repeatableRun(ctx, host, minion, minion), step.InspectVolumes, step.AwaitVolumeJob, query)
+	storage.NoMinion = errors.Is(err, errNoMinion)
+	if storage.NoMinion {
+		return storage, nil
+	}
+	return storage, err
+}
+
+// repeatableRun is for the volume script, which guards itself on the minion.
+func repeatableRun(ctx workflow.Context, host fleet.Target, minion, summary string) *saltRun {
+	return &saltRun{host: host, minion: minion, summary: summary, repeatable: true, deadline: workflow.Now(ctx).Add(defaultSaltTimeout)}
+}
