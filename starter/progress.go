@@ -1,8 +1,10 @@
 package starter
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -48,6 +50,7 @@ func (r *Run[T]) Progress(ctx context.Context) (fleet.Progress, error) {
 		}
 		progress.Resources = append(progress.Resources, part.Resources...)
 	}
+	slices.SortStableFunc(progress.Resources, func(a, b fleet.ResourceProgress) int { return cmp.Compare(a.Result.Host, b.Result.Host) })
 	var looks sync.WaitGroup
 	slots := make(chan struct{}, maxLooks)
 	for i := range progress.Resources {

@@ -60,20 +60,21 @@ func isRefusal(err error) bool {
 	return ok && failure.Type() == fleet.ErrorRefused
 }
 
+const consentHint = "Pass --allow-data-loss (allow_data_loss in a request) to go ahead."
+
 // objections are the reasons not to carry out a plan.
 func objections(plan fleet.Result, allowDataLoss bool) fleet.Problems {
 	if len(plan.Problems) > 0 || !plan.DataLoss || allowDataLoss {
 		return plan.Problems
 	}
-	const hint = "Pass --allow-data-loss (allow_data_loss in a request) to go ahead."
 	var problems fleet.Problems
 	for _, change := range plan.Changes {
 		if change.DataLoss {
-			problems = append(problems, fleet.Problem{Hint: hint, Message: fmt.Sprintf("the change to %s of %s loses data", change.Field, plan.Name)})
+			problems = append(problems, fleet.Problem{Hint: consentHint, Message: fmt.Sprintf("the change to %s of %s loses data", change.Field, plan.Name)})
 		}
 	}
 	if len(problems) == 0 {
-		problems = fleet.Problems{{Hint: hint, Message: fmt.Sprintf("the %s of %s loses data", plan.Action, plan.Name)}}
+		problems = fleet.Problems{{Hint: consentHint, Message: fmt.Sprintf("the %s of %s loses data", plan.Action, plan.Name)}}
 	}
 	return problems
 }

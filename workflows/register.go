@@ -20,11 +20,21 @@ func kindOf(host fleet.HostKind) hostKind {
 }
 
 // Register adds every workflow to a worker of fleet.TaskQueue, or to a replayer.
-func Register(registry worker.WorkflowRegistry) {
+func Register(registry worker.WorkflowRegistry) { hostKinds(kindOf).register(registry) }
+
+// hostKinds is how the fleet workflows find the code for each kind of host.
+type hostKinds func(fleet.HostKind) hostKind
+
+func (k hostKinds) register(registry worker.WorkflowRegistry) {
 	add := func(name string, run any) {
 		registry.RegisterWorkflowWithOptions(run, workflow.RegisterOptions{Name: name})
 	}
+	add(fleet.PlanFleet, k.planFleet)
+	add(fleet.ApplyFleet, applyFleet)
+	add(fleet.DestroyFleet, destroyFleet)
+	add(fleet.ListFleet, k.listFleet)
+	add(convergeHostType, k.convergeHost)
 	for _, kind := range []fleet.HostKind{fleet.Libvirt, fleet.SmartOS, fleet.Salt} {
-		kindOf(kind).register(add)
+		k(kind).register(add)
 	}
 }

@@ -1,0 +1,274 @@
+package workflows
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/holdfast-vm/holdfast/fleet"
+)
+
+const convergeHostType = "ConvergeHost"
+
+const (
+	// defaultParallel is generous because a VM keeps its place while its guest
+	// boots. The worker's slots bound the calls to the host.
+	defaultParallel = 16
+
+	// A run starts no more children past these, and continues as new once they
+	// have ended. Temporal warns at 10 MB and 10,000 events, and stops at five times that.
+	maxHistoryBytes  = 8 << 20
+	maxHistoryEvents = 6000
+
+	// maxStateBytes is what a run may hand to the next, and minTaskBytes the room that each task needs in it.
+	maxStateBytes = 1900 << 10
+	minTaskBytes  = 500
+)
+
+// hostWork is the input of ConvergeHost.
+type hostWork struct {
+	share
+	// Run is the id of the fleet's run.
+	Run string `json:"run"`
+	// Alone is set when there is no other host whose plan could refuse the run.
+	Alone bool `json:"alone,omitempty"`
+	// Tasks are set when the workflow has continued as new.
+	Tasks []*task `json:"tasks,omitempty"`
+}
+
+// task is a job and what has become of it. Its plan turns into its result.
+type task struct {
+	job
+	Started time.Time `json:"started,omitzero"`
+	Ended   time.Time `json:"ended,omitzero"`
+	child   *lockedChild
+}
+
+func (t *task) open() bool   { return t.Plan.Status == fleet.Planned }
+func (t *task) queued() bool { return t.open() && t.child == nil }
+
+// stage orders a host's work. Machines come after the networks and pools that
+// they need, and go before them. Pruned machines free their addresses first.
+func (t *task) stage() int {
+	machine := t.Plan.Kind != fleet.KindNetwork && t.Plan.Kind != fleet.KindPool
+	switch destroy := t.Plan.Action == fleet.Destroy; {
+	case !machine && !destroy:
+		return 0
+	case machine && destroy:
+		return 1
+	case machine:
+		return 2
+	default:
+		return 3
+	}
+}
+
+// rollsWith reports whether the two count against one max_unavailable.
+func (t *task) rollsWith(other *task) bool {
+	return t.MaxUnavailable > 0 && other.MaxUnavailable > 0 && t.Entry == other.Entry && t.Plan.Kind == other.Plan.Kind
+}
+
+func fleetLockID(s share) string { return lockID("fleet", s.Host, s.Request.Fleet) }
+
+type hostRun struct {
+	hostWork
+	kind     hostKind
+	launches launcher
+	running  []*task
+	// inputBytes is the size of the children's inputs since the history began.
+	inputBytes int
+}
+
+// convergeHost carries out one host's share of an apply or a destroy, under the fleet's lock on that host.
+func (k hostKinds) convergeHost(ctx workflow.Context, work hostWork) (fleet.Report, error) {
+	h := &hostRun{hostWork: work, kind: k(work.Host.Kind)}
+	answerProgress(ctx, h.progress)
+	if info := workflow.GetInfo(ctx); info.ParentWorkflowExecution == nil || info.WorkflowExecution.ID != fleetLockID(h.share) {
+		return conclude(ctx, nil, fleet.Problems{{Message: convergeHostType + " is a part of a fleet's run", Hint: "Start ApplyFleet or DestroyFleet."}})
+	}
+	if h.Tasks == nil {
+		jobs, report := k.plan(ctx, h.share, h.Request.AllowDataLoss)
+		h.queue(jobs)
+		if len(jobs) > (maxStateBytes-sizeOf(h.share))/minTaskBytes && slices.ContainsFunc(h.Tasks, (*task).open) {
+			report.Problems = append(report.Problems, fleet.Problem{
+				Path: "hosts." + h.Host.Name, Hint: "Split them into several fleets.",
+				Message: fmt.Sprintf("%d resources and their user-data are too much for one run on one host", len(jobs)),
+			})
+		}
+		report.Resources = h.results()
+		if err := cmp.Or(refusal(report), failure(report)); err != nil {
+			return h.end(ctx, report, err)
+		}
+		h.awaitOthers(ctx)
+	}
+	h.work(ctx)
+	if ctx.Err() == nil && slices.ContainsFunc(h.Tasks, (*task).open) {
+		return fleet.Report{}, h.continueAsNew(ctx)
+	}
+	return h.end(ctx, fleet.Report{}, cmp.Or(ctx.Err(), failure(fleet.Report{Resources: h.results()})))
+}
+
+func (h *hostRun) queue(jobs []job) {
+	for _, j := range jobs {
+		if j.Plan.Status == fleet.Planned && j.Plan.Action == fleet.None {
+			j.Plan.Status = fleet.Done
+		}
+		h.Tasks = append(h.Tasks, &task{job: j})
+	}
+}
+
+// awaitOthers holds back a host's changes until the other hosts' plans have been
+// seen. If one of them is refused, the fleet's run cancels this one.
+func (h *hostRun) awaitOthers(ctx workflow.Context) {
+	if h.Alone || ctx.Err() != nil || !slices.ContainsFunc(h.Tasks, (*task).open) {
+		return
+	}
+	workflow.SetCurrentDetails(ctx, "Waiting for the other hosts' plans")
+	// The signal fails only if the fleet's run has ended, which cancels this one.
+	workflow.SignalExternalWorkflow(ctx, h.Run, "", signalPlanned, h.Host.Name)
+	proceed := workflow.GetSignalChannel(ctx, signalProceed)
+	_ = workflow.Await(ctx, func() bool { return proceed.ReceiveAsync(nil) })
+}
+
+// work runs tasks until none is left, the run is cancelled or its history is full, and waits for those it started.
+func (h *hostRun) work(ctx workflow.Context) {
+	for {
+		if t := h.next(ctx); t != nil {
+			h.start(ctx, t)
+			continue
+		}
+		workflow.SetCurrentDetails(ctx, tally(h.results(), len(h.running)))
+		busy := len(h.running)
+		if busy == 0 {
+			return
+		}
+		_ = workflow.Await(uncancellable(ctx), func() bool { return len(h.running) < busy })
+	}
+}
+
+// next returns a task that may start now, or nil.
+func (h *hostRun) next(ctx workflow.Context) *task {
+	info := workflow.GetInfo(ctx)
+	full := max(h.inputBytes, info.GetCurrentHistorySize()) > maxHistoryBytes || info.GetCurrentHistoryLength() > maxHistoryEvents
+	if ctx.Err() != nil || len(h.running) >= cmp.Or(h.Request.Parallel, defaultParallel) || full && h.inputBytes > 0 {
+		return nil
+	}
+	var first *task
+	for _, t := range h.Tasks {
+		if t.open() && (first == nil || t.stage() < first.stage()) {
+			first = t
+		}
+	}
+	for _, t := range h.Tasks {
+		if t.queued() && t.stage() == first.stage() && !h.heldBack(t) {
+			return t
+		}
+	}
+	return nil
+}
+
+func (h *hostRun) heldBack(t *task) bool {
+	unavailable := 0
+	for _, other := range h.running {
+		if t.rollsWith(other) {
+			unavailable++
+		}
+	}
+	return t.MaxUnavailable > 0 && unavailable >= t.MaxUnavailable
+}
+
+func (h *hostRun) start(ctx workflow.Context, t *task) {
+	h.running = append(h.running, t)
+	workflow.Go(ctx, func(ctx workflow.Context) {
+		workflowType, input := h.kind.child(h.Request.Spec, t.job, fleet.Header{
+			Name: t.Plan.Name, Fleet: h.Request.Fleet, AllowDataLoss: h.Request.AllowDataLoss, Targets: h.Request.Targets,
+		})
+		t.Started, t.child = workflow.Now(ctx), &lockedChild{
+			id: lockID(t.Plan.Kind, h.Host, t.Plan.Name), workflowType: workflowType, host: h.Host, input: encode(input),
+			summary: fmt.Sprintf("%s %s %s on %s", t.Plan.Action, t.Plan.Kind, t.Plan.Name, h.Host.Name),
+		}
+		h.inputBytes += len(t.child.input)
+		result, _ := t.child.runResource(ctx, &h.launches, t.Plan) // the result says it all
+		h.finish(ctx, t, result)
+	})
+	// Yielding here keeps a wide fan-out from looking like a deadlock to the SDK.
+	_ = workflow.Await(uncancellable(ctx), func() bool { return !t.queued() })
+}
+
+func (h *hostRun) finish(ctx workflow.Context, t *task, result fleet.Result) {
+	result.Problems = result.Problems.Under(entryPath(t.Plan.Kind, cmp.Or(t.Entry, t.Plan.Name)))
+	t.Plan, t.Ended, t.child = result, workflow.Now(ctx), nil
+	h.running = slices.DeleteFunc(h.running, func(other *task) bool { return other == t })
+	if result.Status == fleet.Done || ctx.Err() != nil {
+		return
+	}
+	for _, other := range h.Tasks {
+		if other.queued() && t.rollsWith(other) {
+			other.Plan.Status, other.Plan.Error = fleet.Skipped, "not started, because "+result.Name+" failed"
+		}
+	}
+}
+
+func (h *hostRun) continueAsNew(ctx workflow.Context) error {
+	results := h.results()
+	fit(results, maxStateBytes-(sizeOf(h.hostWork)-sizeOf(results)))
+	for i, t := range h.Tasks {
+		t.Plan = results[i]
+	}
+	return workflow.NewContinueAsNewError(ctx, convergeHostType, h.hostWork)
+}
+
+// end reports what has not started as skipped.
+func (h *hostRun) end(ctx workflow.Context, report fleet.Report, err error) (fleet.Report, error) {
+	for _, t := range h.Tasks {
+		if t.open() {
+			t.Plan.Status = fleet.Skipped
+		}
+	}
+	report.OK, report.ID, report.Resources = err == nil, h.Run, h.results()
+	fit(report.Resources, maxReportBytes)
+	workflow.SetCurrentDetails(ctx, tally(report.Resources, 0))
+	return report, outcome(err, report)
+}
+
+func (h *hostRun) results() []fleet.Result {
+	results := make([]fleet.Result, len(h.Tasks))
+	for i, t := range h.Tasks {
+		results[i] = t.Plan
+	}
+	return results
+}
+
+func (h *hostRun) progress() fleet.Progress {
+	results := h.results()
+	fit(results, maxReportBytes)
+	progress := fleet.Progress{ID: h.Run, Resources: make([]fleet.ResourceProgress, len(results))}
+	for i, t := range h.Tasks {
+		now := fleet.ResourceProgress{Result: results[i], Started: t.Started, Ended: t.Ended}
+		if t.child != nil {
+			now.Workflow, now.Step = t.child.progress()
+		}
+		progress.Resources[i] = now
+	}
+	return progress
+}
+
+// tally counts results by status, such as "3 done, 2 running, 5 queued".
+func tally(results []fleet.Result, running int) string {
+	counts := map[fleet.Status]int{"running": running}
+	for _, result := range results {
+		counts[result.Status]++
+	}
+	counts["queued"] = counts[fleet.Planned] - running
+	var parts []string
+	for _, status := range []fleet.Status{fleet.Done, fleet.Failed, fleet.Undone, fleet.Skipped, "running", "queued"} {
+		if counts[status] > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", counts[status], status))
+		}
+	}
+	return cmp.Or(strings.Join(parts, ", "), "nothing to do")
+}

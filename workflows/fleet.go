@@ -1,0 +1,169 @@
+package workflows
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/holdfast-vm/holdfast/fleet"
+)
+
+// surveyGrace is how long a host that has its plan waits for the other hosts'
+// plans. A host that is later goes on alone, and fails only its own resources.
+const surveyGrace = 10 * time.Second
+
+// A host that has work to do signals its name to the fleet's run, and waits to be told to proceed.
+const (
+	signalPlanned = "planned"
+	signalProceed = "proceed"
+)
+
+// fleetRun is an apply or a destroy. Each host's share runs as a child, whose
+// id is the fleet's lock on that host.
+type fleetRun struct {
+	hosts    []*fleetHost
+	launches launcher
+	// proceeded is set once some host has been told to change things.
+	proceeded bool
+}
+
+type fleetHost struct {
+	share
+	child lockedChild
+	// planned is set while the host waits to be told to proceed.
+	planned        bool
+	ended, refused bool
+	report         fleet.Report
+}
+
+func applyFleet(ctx workflow.Context, input json.RawMessage) (fleet.Report, error) {
+	return new(fleetRun).run(ctx, input, fleet.ApplyFleet)
+}
+
+func destroyFleet(ctx workflow.Context, input json.RawMessage) (fleet.Report, error) {
+	return new(fleetRun).run(ctx, input, fleet.DestroyFleet)
+}
+
+func (f *fleetRun) run(ctx workflow.Context, input json.RawMessage, workflowType string) (fleet.Report, error) {
+	answerProgress(ctx, func() fleet.Progress { return f.progress(ctx) })
+	shares, err := readRequest(ctx, input, workflowType)
+	if err != nil {
+		return conclude(ctx, nil, err)
+	}
+	hostsCtx, callOff := workflow.WithCancel(ctx)
+	for _, s := range shares {
+		host := &fleetHost{share: s}
+		f.hosts = append(f.hosts, host)
+		workflow.Go(hostsCtx, func(ctx workflow.Context) { f.runHost(ctx, host, len(shares) == 1) })
+	}
+	f.describe(ctx)
+	workflow.Go(ctx, f.hearPlans)
+	workflow.Go(ctx, func(ctx workflow.Context) {
+		if f.plansRefused(ctx) {
+			callOff()
+		} else {
+			f.letProceed(ctx)
+		}
+	})
+	_ = workflow.Await(uncancellable(ctx), func() bool { return !f.any(func(h *fleetHost) bool { return !h.ended }) })
+
+	parts := f.reports()
+	if f.any(func(h *fleetHost) bool { return h.refused }) && !f.proceeded {
+		return conclude(ctx, parts, cmp.Or(refusal(parts...), failure(parts...)))
+	}
+	return conclude(ctx, parts, cmp.Or(ctx.Err(), failure(parts...)))
+}
+
+func (f *fleetRun) runHost(ctx workflow.Context, h *fleetHost, alone bool) {
+	h.child = lockedChild{
+		id: fleetLockID(h.share), workflowType: convergeHostType, host: h.Host,
+		summary: fmt.Sprintf("fleet %s on %s", h.Request.Fleet, h.Host.Name),
+		input:   encode(hostWork{share: h.share, Run: workflow.GetInfo(ctx).WorkflowExecution.ID, Alone: alone}),
+	}
+	err := h.child.run(ctx, &f.launches, &h.report)
+	if err != nil && !detailsOf(err, &h.report) {
+		var jobs []job
+		jobs, h.report = unplanned(ctx, h.share, plain(h.child.id, err))
+		for _, j := range jobs {
+			h.report.Resources = append(h.report.Resources, j.Plan)
+		}
+	} else if err != nil && ctx.Err() == nil && failure(h.report) == nil {
+		h.report.Error = fmt.Sprintf("host %s: %s", h.Host.Name, message(plain(h.child.id, err)))
+	}
+	h.ended, h.planned, h.refused = true, false, isRefusal(err)
+	f.describe(ctx)
+}
+
+func (f *fleetRun) hearPlans(ctx workflow.Context) {
+	for signals := workflow.GetSignalChannel(ctx, signalPlanned); ; {
+		var name string
+		signals.Receive(ctx, &name)
+		for _, h := range f.hosts {
+			if h.Host.Name == name && !h.ended {
+				h.planned = true
+			}
+		}
+	}
+}
+
+// plansRefused waits for every host's plan, or for surveyGrace after the first
+// that has changes or problems.
+func (f *fleetRun) plansRefused(ctx workflow.Context) bool {
+	allIn := func() bool { return !f.any(func(h *fleetHost) bool { return !h.planned && !h.ended }) }
+	_ = workflow.Await(ctx, func() bool { return f.any(func(h *fleetHost) bool { return h.planned || h.refused }) })
+	if !allIn() {
+		_, _ = workflow.AwaitWithOptions(ctx, workflow.AwaitOptions{
+			Timeout: surveyGrace, TimerOptions: workflow.TimerOptions{Summary: "wait for the other hosts' plans"},
+		}, allIn)
+	}
+	return f.any(func(h *fleetHost) bool { return h.refused })
+}
+
+// letProceed answers each host as its plan comes in, until the run ends.
+func (f *fleetRun) letProceed(ctx workflow.Context) {
+	planned := func(h *fleetHost) bool { return h.planned }
+	for workflow.Await(ctx, func() bool { return f.any(planned) }) == nil && ctx.Err() == nil {
+		h := f.hosts[slices.IndexFunc(f.hosts, planned)]
+		h.planned, f.proceeded = false, true
+		// The signal fails only if the child has ended, which runHost sees.
+		workflow.SignalExternalWorkflow(ctx, h.child.id, "", signalProceed, nil)
+	}
+}
+
+func (f *fleetRun) any(is func(*fleetHost) bool) bool { return slices.ContainsFunc(f.hosts, is) }
+
+func (f *fleetRun) reports() []fleet.Report {
+	var parts []fleet.Report
+	for _, h := range f.hosts {
+		parts = append(parts, h.report)
+	}
+	return parts
+}
+
+func (f *fleetRun) progress(ctx workflow.Context) fleet.Progress {
+	progress := progressOf(ctx, f.reports()...)
+	for _, h := range f.hosts {
+		if !h.ended {
+			id, waiting := h.child.progress()
+			progress.Hosts = append(progress.Hosts, fleet.HostProgress{Name: h.Host.Name, Workflow: id, Step: waiting})
+		}
+	}
+	return progress
+}
+
+// describe sets the text that Temporal's UI shows as the run's current details.
+func (f *fleetRun) describe(ctx workflow.Context) {
+	var details string
+	for _, h := range f.hosts {
+		state := "see `" + fleetLockID(h.share) + "`"
+		if h.ended {
+			state = tally(h.report.Resources, 0)
+		}
+		details += fmt.Sprintf("- **%s**: %s\n", h.Host.Name, state)
+	}
+	workflow.SetCurrentDetails(ctx, details)
+}
