@@ -1,0 +1,3 @@
+package image
+
+const seekHole, seekData = 3, 4

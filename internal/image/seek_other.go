@@ -1,0 +1,5 @@
+//go:build !darwin
+
+package image
+
+const seekData, seekHole = 3, 4
