@@ -17,9 +17,9 @@ import (
 	"github.com/holdfast-vm/holdfast/internal/state"
 )
 
-// Listening is the line that a starting engine prints once commands can call
-// it. Any other line is the reason why it gave up.
-const Listening = "listening"
+// Ready is the line that an engine prints once it has started. Any other line
+// is the reason why it gave up.
+const Ready = "ready"
 
 const lockRetry = 10 * time.Millisecond
 
@@ -33,7 +33,7 @@ func (d Dir) Stop(ctx context.Context) (Status, error) {
 	if err != nil {
 		return status, err
 	}
-	// The lock outlasts the socket, so also an engine that was leaving anyway is waited for.
+	// Neither sign is enough alone: a successor may have the lock, and a zombie keeps its id.
 	lock := flock.New(d.Path(LockFile))
 	defer lock.Close()
 	for {
@@ -119,7 +119,7 @@ func (d Dir) start(ctx context.Context) error {
 	}()
 	select {
 	case line := <-said:
-		if line != Listening && line != "" {
+		if line != Ready && line != "" {
 			return errors.New(line)
 		}
 		return nil

@@ -31,6 +31,7 @@ const (
 	CertKeyFile  = "engine.key"
 	KeyFile      = "sealing.key"
 	RoutesFile   = "routes.json"
+	AddressFile  = "engine.address"
 	socketFile   = "engine.sock"
 	startLock    = "start.lock"
 )
@@ -47,9 +48,14 @@ func (d Dir) Path(file string) string { return filepath.Join(string(d), file) }
 // Explain says so when err comes from the directory's disk being full.
 func (d Dir) Explain(err error) error {
 	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
-		return fmt.Errorf("the disk that holds the state directory %s is full. Free some space, or point HOLDFAST_STATE at another disk", d)
+		return d.Full()
 	}
 	return err
+}
+
+// Full is the error of a directory whose disk has no room for the database to grow.
+func (d Dir) Full() error {
+	return fmt.Errorf("the disk that holds the state directory %s is full. Free some space and run the command again", d)
 }
 
 // Listen opens the socket that commands call. The caller holds LockFile.

@@ -64,7 +64,7 @@ func (d Dir) Attach(ctx context.Context, visit Visit) (*Link, error) {
 		return nil, errors.Join(err, c.Close())
 	}
 	link.life, link.end = context.WithCancelCause(context.WithoutCancel(ctx))
-	request.Replace, request.Routes = false, link.Targets
+	request.Replace = false
 	go func() {
 		defer close(link.done)
 		link.end(link.hold(c, request))

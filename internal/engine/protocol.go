@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/holdfast-vm/holdfast/fleet"
+	"github.com/holdfast-vm/holdfast/internal/fault"
 )
 
 // ErrNotRunning is returned by calls that do not start an engine.
@@ -43,8 +44,6 @@ type Request struct {
 	Hosts    map[string]fleet.Host `json:"hosts,omitempty"`
 	Environ  []string              `json:"environ,omitempty"`
 	CacheDir string                `json:"cache_dir,omitempty"`
-	// Routes are the targets that the command was given before a restart.
-	Routes []fleet.Target `json:"routes,omitempty"`
 	// Idle, when set, is how long the engine stays up with nothing to do.
 	Idle time.Duration `json:"idle,omitempty"`
 }
@@ -52,7 +51,8 @@ type Request struct {
 // Reply answers a Request. An attached command gets a second one, with Error
 // set, when the engine stops on purpose.
 type Reply struct {
-	Error string `json:"error,omitempty"`
+	Error string      `json:"error,omitempty"`
+	Class fault.Class `json:"class,omitempty"`
 	// Leaving is set by an engine on its way out. The command may start another.
 	Leaving bool           `json:"leaving,omitempty"`
 	Status  Status         `json:"status"`
@@ -135,7 +135,7 @@ func (d Dir) ask(ctx context.Context, request Request) (*conversation, error) {
 	case c.reply.Leaving:
 		err = ErrNotRunning
 	case c.reply.Error != "":
-		err = errors.New(c.reply.Error)
+		err = c.reply.Class.Errorf("%s", c.reply.Error)
 	default:
 		return c, nil
 	}

@@ -1,0 +1,228 @@
+//go:build (linux || darwin) && !noengine
+
+// Package daemon is the engine's process: Temporal, the worker, and the socket that commands call.
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"runtime/debug"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/gofrs/flock"
+	"go.temporal.io/sdk/client"
+	sdkworker "go.temporal.io/sdk/worker"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+
+	"github.com/holdfast-vm/holdfast/fleet"
+	"github.com/holdfast-vm/holdfast/internal/engine"
+	"github.com/holdfast-vm/holdfast/internal/engine/database"
+	"github.com/holdfast-vm/holdfast/internal/engine/routes"
+	"github.com/holdfast-vm/holdfast/internal/engine/server"
+	"github.com/holdfast-vm/holdfast/internal/logging"
+	"github.com/holdfast-vm/holdfast/internal/state"
+	"github.com/holdfast-vm/holdfast/worker"
+)
+
+const (
+	defaultIdle = 10 * time.Minute
+	logLimit    = 8 << 20
+)
+
+type daemon struct {
+	dir      engine.Dir
+	log      *zap.Logger
+	lock     *flock.Flock
+	listener net.Listener
+	db       *database.DB
+	worker   *worker.Worker
+	routes   *routes.Table
+
+	mu       sync.Mutex
+	status   engine.Status
+	attached map[net.Conn]bool
+	lastUsed time.Time
+	// leaving is closed once reason is set. From then on nobody attaches.
+	leaving chan struct{}
+	reason  error
+}
+
+// Run is the engine's whole life, and the process must end when it returns.
+// It writes one line to announce: engine.Ready, or why it cannot start.
+func Run(ctx context.Context, dir engine.Dir, announce io.Writer) error {
+	d := &daemon{dir: dir, attached: map[net.Conn]bool{}, leaving: make(chan struct{})}
+	// A signal during the start is acted on after it.
+	switch err := dir.Explain(d.start(context.WithoutCancel(ctx))); {
+	case errors.Is(err, errAnotherRuns):
+		_, err = fmt.Fprintln(announce, engine.Ready)
+		return err
+	case err != nil:
+		_, _ = fmt.Fprintln(announce, strings.ReplaceAll(err.Error(), "\n", "; "))
+		return err
+	}
+	// The command that started the engine may be gone.
+	_, _ = fmt.Fprintln(announce, engine.Ready)
+	go d.answer(context.WithoutCancel(ctx))
+	d.watch(ctx)
+	return d.stop(context.WithoutCancel(ctx))
+}
+
+var errAnotherRuns = errors.New("another engine runs in this state directory")
+
+func (d *daemon) start(ctx context.Context) error {
+	d.status = engine.Status{PID: os.Getpid(), Build: engine.ThisBuild(), Started: time.Now(), Idle: defaultIdle}
+	tuneRuntime()
+	if err := d.claim(ctx); err != nil {
+		return err
+	}
+	secrets, err := d.dir.MakeCredentials()
+	if err != nil {
+		return err
+	}
+	if d.db, err = database.Open(ctx, d.dir.Path(engine.DatabaseFile), server.Schemas()); err != nil {
+		return err
+	}
+	temporal, err := d.startTemporal(ctx, secrets)
+	if err != nil {
+		return err
+	}
+	if err := d.startWorker(temporal, secrets); err != nil {
+		return err
+	}
+	d.lastUsed = time.Now()
+	d.log.Info("engine started", zap.String("version", d.status.Build.Version), zap.Int("pid", d.status.PID),
+		zap.String("address", d.status.Address), zap.Duration("took", time.Since(d.status.Started)))
+	return nil
+}
+
+func tuneRuntime() {
+	// Temporal makes much short-lived garbage. Collect it seldom while the heap is small.
+	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetGCPercent(300)
+		debug.SetMemoryLimit(400 << 20)
+	}
+	// Left alone, the SDK reads and hashes the whole binary.
+	sdkworker.SetBinaryChecksum(engine.ThisBuild().Version) //nolint:staticcheck // its successor is for versioned workers
+}
+
+// claim makes this process the directory's one engine. It waits for one that is leaving.
+func (d *daemon) claim(ctx context.Context) error {
+	if err := state.Claim(string(d.dir)); err != nil {
+		return err
+	}
+	d.lock = flock.New(d.dir.Path(engine.LockFile))
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(10 * time.Millisecond) {
+		locked, err := d.lock.TryLock()
+		if err != nil {
+			return err
+		}
+		if locked {
+			break
+		}
+		if d.dir.Listens(ctx) {
+			return errAnotherRuns
+		}
+		if time.Now().After(deadline) {
+			return fmt.Errorf("another engine holds %s but does not answer. Its process id is in %s", d.lock.Path(), d.dir.Path(engine.PIDFile))
+		}
+	}
+	if freeSpace(d.dir) < roomToStart {
+		return d.dir.Full()
+	}
+	file, err := d.dir.OpenLog()
+	if err != nil {
+		return err
+	}
+	d.log = logging.JSON(logging.Bounded{File: file, Limit: logLimit}, zap.InfoLevel)
+	if err := d.dir.Write(engine.PIDFile, []byte(strconv.Itoa(d.status.PID)+"\n")); err != nil {
+		return err
+	}
+	d.listener, err = d.dir.Listen(ctx)
+	return err
+}
+
+func (d *daemon) startTemporal(ctx context.Context, secrets engine.Credentials) (_ client.Client, err error) {
+	warnings := d.log.WithOptions(zap.IncreaseLevel(zap.WarnLevel))
+	saved, _ := os.ReadFile(d.dir.Path(engine.AddressFile))
+	last := strings.TrimSpace(string(saved))
+	d.status.Address, err = server.Start(ctx, server.Options{
+		Database: d.dir.Path(engine.DatabaseFile),
+		Address:  last,
+		TLS:      secrets.TLS,
+		Logger:   warnings.Named("server"),
+	})
+	if err != nil {
+		return nil, err
+	}
+	if d.status.Address != last {
+		if err := d.dir.Write(engine.AddressFile, []byte(d.status.Address+"\n")); err != nil {
+			return nil, err
+		}
+	}
+	temporal, err := client.DialContext(ctx, client.Options{
+		HostPort:                d.status.Address,
+		Namespace:               engine.Namespace,
+		Logger:                  logging.SDK(d.log.Named("worker")),
+		ConnectionOptions:       client.ConnectionOptions{TLS: secrets.TLS},
+		WorkerHeartbeatInterval: -1,
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := d.releaseOrphans(ctx, temporal, secrets); err != nil {
+		d.log.Warn("some work resumes only once its attempt has timed out", zap.Error(err))
+	}
+	return temporal, nil
+}
+
+func (d *daemon) releaseOrphans(ctx context.Context, temporal client.Client, secrets engine.Credentials) error {
+	running, err := d.db.Running(ctx)
+	if err != nil || len(running) == 0 {
+		return err
+	}
+	d.log.Info("resuming work", zap.Int("workflows", len(running)))
+	conn, err := grpc.NewClient(d.status.Address, grpc.WithTransportCredentials(credentials.NewTLS(secrets.TLS)))
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	return server.ReleaseOrphans(ctx, temporal, conn, running)
+}
+
+func (d *daemon) startWorker(temporal client.Client, secrets engine.Credentials) (err error) {
+	d.worker = worker.New(temporal, worker.Options{Keys: secrets.Keys, Known: func() []fleet.Target { return d.routes.Latest() }})
+	d.routes, err = routes.Load(d.dir, secrets.Keys, func(route *routes.Route) error {
+		// Whoever can reach this engine is its owner, and may read the owner's files.
+		return d.worker.Serve(route.Target, route.Host, worker.HostOptions{ImageDirs: []string{"/"}, CacheDir: route.CacheDir, Environ: route.Environ})
+	})
+	if err != nil {
+		d.log.Warn("work on some hosts waits until a command names them again", zap.Error(err))
+	}
+	return d.worker.Start()
+}
+
+func (d *daemon) stop(ctx context.Context) error {
+	d.log.Info("engine stopping", zap.NamedError("reason", d.reason))
+	d.worker.Stop()
+	if !d.ownsDir() {
+		// The files' names may be another engine's by now.
+		return nil
+	}
+	running, err := d.db.Running(ctx)
+	if err == nil && len(running) == 0 {
+		err = d.routes.Forget()
+	}
+	// The lock is left to go with the process, since Temporal writes until then.
+	return errors.Join(err, d.db.Close(ctx), os.Remove(d.dir.Path(engine.PIDFile)))
+}

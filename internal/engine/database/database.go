@@ -1,0 +1,88 @@
+// Package database creates and upgrades the engine's SQLite file. Temporal
+// ships the SQL, but neither records a version for SQLite nor applies upgrades.
+package database
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+
+	"github.com/google/uuid"
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
+)
+
+// DB is the engine's own connection to the file, beside Temporal's.
+type DB struct {
+	sql  *sql.DB
+	path string
+}
+
+// URIPath escapes a path for SQLite's file: form.
+func URIPath(path string) string { return (&url.URL{Path: path}).EscapedPath() }
+
+// Open brings the file to the given schemas, creating it if need be. It keeps
+// a copy before an upgrade, and leaves a file with newer schemas untouched.
+func Open(ctx context.Context, path string, schemas []Schema) (*DB, error) {
+	// SQLite would create it readable by all, and gives its other files the same mode.
+	file, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err := file.Close(); err != nil {
+		return nil, err
+	}
+	pool, err := sql.Open("sqlite", "file:"+URIPath(path)+"?_pragma=busy_timeout=10000&_pragma=synchronous=full")
+	if err != nil {
+		return nil, err
+	}
+	pool.SetMaxOpenConns(1)
+	db := &DB{sql: pool, path: path}
+	if err := db.migrate(ctx, schemas); err != nil {
+		return nil, errors.Join(db.explain(err), pool.Close())
+	}
+	return db, nil
+}
+
+func (db *DB) explain(err error) error {
+	if failure, ok := errors.AsType[*sqlite.Error](err); ok {
+		if code := failure.Code() & 0xff; code == sqlite3.SQLITE_NOTADB || code == sqlite3.SQLITE_CORRUPT {
+			return fmt.Errorf("the engine's database %s is damaged: %w. %s", db.path, err, moveAway)
+		}
+	}
+	return err
+}
+
+const moveAway = "Moving it away loses only the record of runs: the next apply reads the hosts and finishes what was under way"
+
+// Execution is a workflow's current run.
+type Execution struct{ WorkflowID, RunID string }
+
+// Running lists the workflows that have not ended. Unlike Temporal's
+// visibility store, which trails, this is exact.
+func (db *DB) Running(ctx context.Context) (running []Execution, _ error) {
+	const created, started = 1, 2 // Temporal's WorkflowExecutionState
+	rows, err := db.sql.QueryContext(ctx, `SELECT workflow_id, run_id FROM current_executions WHERE state IN (?, ?)`, created, started)
+	if err != nil {
+		return nil, db.explain(err)
+	}
+	defer rows.Close()
+	for rows.Next() {
+		var id string
+		var run uuid.UUID
+		if err := rows.Scan(&id, &run); err != nil {
+			return nil, err
+		}
+		running = append(running, Execution{WorkflowID: id, RunID: run.String()})
+	}
+	return running, db.explain(rows.Err())
+}
+
+// Close folds the write-ahead log into the file, so that the file alone is a whole copy.
+func (db *DB) Close(ctx context.Context) error {
+	_, err := db.sql.ExecContext(ctx, `PRAGMA wal_checkpoint(TRUNCATE)`)
+	return errors.Join(err, db.sql.Close())
+}

@@ -1,0 +1,58 @@
+//go:build (linux || darwin) && !noengine
+
+package server
+
+import (
+	"time"
+
+	dc "go.temporal.io/server/common/dynamicconfig"
+)
+
+// settings fit Temporal, whose defaults protect a large shared cluster, to one user on one machine.
+func settings() dc.StaticClient {
+	const unlimited = 100_000
+	return dc.StaticClient{
+		// Pick tasks up at once, and let a retry after 100 ms be one.
+		dc.TransferProcessorMaxPollRPS.Key(): 1000,
+		dc.TimerProcessorMaxPollRPS.Key():    100,
+		dc.TimerProcessorMaxTimeShift.Key():  20 * time.Millisecond,
+
+		// There is nobody else to be fair to.
+		dc.FrontendRPS.Key():                                  unlimited,
+		dc.FrontendMaxNamespaceRPSPerInstance.Key():           unlimited,
+		dc.FrontendMaxNamespaceVisibilityRPSPerInstance.Key(): unlimited,
+		dc.MatchingRPS.Key():                                  unlimited,
+		dc.HistoryRPS.Key():                                   unlimited,
+		dc.MaxBufferedQueryCount.Key():                        64,
+		// A resource's id is its lock, and the next holder may follow at once.
+		dc.WorkflowIdReuseMinimalInterval.Key(): time.Duration(0),
+
+		// Keep memory flat, however many runs there have been.
+		dc.MatchingNumTaskqueueReadPartitions.Key():       1,
+		dc.MatchingNumTaskqueueWritePartitions.Key():      1,
+		dc.HistoryCacheHostLevelMaxSize.Key():             2048,
+		dc.TransferProcessorSchedulerWorkerCount.Key():    64,
+		dc.TimerProcessorSchedulerWorkerCount.Key():       16,
+		dc.VisibilityProcessorSchedulerWorkerCount.Key():  2,
+		dc.MemoryTimerProcessorSchedulerWorkerCount.Key(): 2,
+		dc.ArchivalProcessorSchedulerWorkerCount.Key():    1,
+
+		// Note finished tasks often, so that a restart has few to go through again.
+		dc.ShardUpdateMinInterval.Key():               5 * time.Second,
+		dc.TransferProcessorUpdateAckInterval.Key():   5 * time.Second,
+		dc.TimerProcessorUpdateAckInterval.Key():      5 * time.Second,
+		dc.VisibilityProcessorUpdateAckInterval.Key(): 5 * time.Second,
+
+		// A disk that is slow because an image is being written to it is no reason to give up the shard.
+		dc.ShardIOTimeout.Key(): time.Minute,
+
+		// These do without the system worker.
+		dc.EnableParentClosePolicyWorker.Key():        false,
+		dc.FrontendEnableBatcher.Key():                false,
+		dc.EnableCHASMSchedulerCreation.Key():         true,
+		dc.CHASMSchedulerCreationRolloutPercent.Key(): 100,
+
+		// Nothing calls out to the internet.
+		dc.EnableServerVersionCheck.Key(): false,
+	}
+}
