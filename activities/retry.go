@@ -1,7 +1,9 @@
 package activities
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -22,45 +24,89 @@ var retryPolicies = map[fault.Class]retryPolicy{
 	fault.Interrupted: {first: 100 * time.Millisecond, longest: 4 * time.Second, deadline: 2 * time.Minute},
 }
 
-func (p retryPolicy) wait(attempt int32) time.Duration {
-	return min(p.first<<min(attempt-1, 16), p.longest)
+func (p retryPolicy) wait(tries int32) time.Duration {
+	return min(p.first<<min(tries-1, 16), p.longest)
 }
 
 // exhausted also asks for a fair number of tries, so that time spent queued
 // or with the worker down does not use up the deadline alone.
-func (p retryPolicy) exhausted(attempt int32, elapsed time.Duration) bool {
+func (p retryPolicy) exhausted(tries int32, elapsed time.Duration) bool {
 	var waited time.Duration
-	for n := int32(1); n < attempt && waited < p.deadline; n++ {
+	for n := int32(1); n < tries && waited < p.deadline; n++ {
 		waited += p.wait(n)
 	}
 	return elapsed >= p.deadline && waited >= min(p.deadline/4, 15*time.Second)
 }
 
+// trouble is a series of failed attempts.
+type trouble struct {
+	Since time.Time `json:"since"`
+	Tries int32     `json:"tries"`
+}
+
+// verdict is what follows a failed attempt.
+type verdict struct {
+	// retryIn is zero when the step has failed for good.
+	retryIn time.Duration
+	// series is what the deadline was held against, and carried what the next attempt is told.
+	series, carried trouble
+}
+
+// judge applies the policy of a failure's class. A wait (NotReady, or anything
+// with a Patience) is timed from the step's start. Other failures are timed
+// from the first of their series, so that a host that drops out late in a long
+// wait or upload still gets its whole deadline.
+func judge(failure *fault.Error, wholeStep, before trouble, now time.Time) verdict {
+	policy, retried := retryPolicies[failure.Class]
+	if !retried {
+		return verdict{}
+	}
+	v := verdict{series: wholeStep}
+	if failure.Class != fault.NotReady && failure.Patience == 0 {
+		v.series = trouble{Since: cmp.Or(before.Since, now), Tries: before.Tries + 1}
+		v.carried = v.series
+	}
+	policy.deadline = cmp.Or(failure.Patience, policy.deadline)
+	if !policy.exhausted(v.series.Tries, now.Sub(v.series.Since)) {
+		v.retryIn = policy.wait(v.series.Tries)
+	}
+	return v
+}
+
 // failure turns a driver's error into Temporal's, which says whether and when to try again.
-func failure(ctx context.Context, err error, once bool) error {
+func (a *attempt) failure(ctx context.Context, err error, once bool) error {
 	if temporal.IsCanceledError(context.Cause(ctx)) {
 		return temporal.NewCanceledError()
 	}
-	classed, message := fault.Of(err), err.Error()
-	if ctx.Err() != nil {
+	info := activity.GetInfo(ctx)
+	classed, message, before := fault.Of(err), err.Error(), a.trouble
+	switch stopping := workerStopping(ctx); {
+	case errors.Is(context.Cause(ctx), errTooSlow):
+		classed = fault.Interrupted.Errorf("%w", err)
+		message = fmt.Sprintf("%s did not finish within %s: %s", info.ActivityType.Name, info.Deadline.Sub(info.StartedTime).Round(time.Second), message)
+	case stopping && (ctx.Err() != nil || errors.Is(err, context.Canceled)):
+		// Restarting workers, however often, is no fault of the step's.
+		classed, message, before = fault.Interrupted.Errorf("%w", err), "its worker stopped", trouble{}
+	case ctx.Err() != nil:
 		classed = fault.Interrupted.Errorf("%w", err)
 	}
-	policy, retried := retryPolicies[classed.Class]
-	if retried && (!once || classed.Class != fault.Interrupted) {
-		if classed.Patience > 0 {
-			policy.deadline = classed.Patience
+
+	var v verdict
+	if !once || classed.Class != fault.Interrupted {
+		v = judge(classed, trouble{Since: info.ScheduledTime, Tries: info.Attempt}, before, time.Now())
+	}
+	if v.retryIn > 0 {
+		if v.carried != a.trouble {
+			activity.RecordHeartbeat(context.WithoutCancel(ctx), pulse{Beat: *a.beat.Load(), Trouble: v.carried})
 		}
-		info := activity.GetInfo(ctx)
-		elapsed := time.Since(info.ScheduledTime)
-		if !policy.exhausted(info.Attempt, elapsed) {
-			activity.GetMetricsHandler(ctx).WithTags(map[string]string{"class": string(classed.Class)}).
-				Counter("holdfast_step_retries").Inc(1)
-			return temporal.NewApplicationErrorWithOptions(message, string(classed.Class), temporal.ApplicationErrorOptions{
-				NextRetryDelay: policy.wait(info.Attempt),
-				Category:       temporal.ApplicationErrorCategoryBenign,
-			})
-		}
-		message = fmt.Sprintf("%s (gave up after %d tries in %s)", message, info.Attempt, elapsed.Round(time.Second))
+		activity.GetMetricsHandler(ctx).WithTags(map[string]string{"class": string(classed.Class)}).Counter("holdfast_step_retries").Inc(1)
+		return temporal.NewApplicationErrorWithOptions(message, string(classed.Class), temporal.ApplicationErrorOptions{
+			NextRetryDelay: v.retryIn,
+			Category:       temporal.ApplicationErrorCategoryBenign,
+		})
+	}
+	if v.series.Tries > 0 {
+		message = fmt.Sprintf("%s (gave up after %d tries in %s)", message, v.series.Tries, time.Since(v.series.Since).Round(time.Second))
 	}
 	if classed.Hint != "" {
 		message += ". " + classed.Hint

@@ -50,7 +50,7 @@ func awaitTurn(ctx context.Context, temporal client.Client, holder string) error
 			return nil
 		}
 		if err != nil {
-			return fault.Unreachable.Errorf("waiting for %s: %w", holder, err).WithPatience(step.AwaitTurn.Timeout)
+			return fault.Unreachable.Errorf("waiting for %s: %w", holder, err)
 		}
 		if last.GetEventType() != enums.EVENT_TYPE_WORKFLOW_EXECUTION_CONTINUED_AS_NEW {
 			return nil

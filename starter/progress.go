@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	enums "go.temporal.io/api/enums/v1"
 	workflowpb "go.temporal.io/api/workflow/v1"
 	"go.temporal.io/sdk/converter"
 
@@ -149,5 +150,8 @@ func mostTelling(activities []*workflowpb.PendingActivityInfo) *fleet.Step {
 		step.LastFailure = "its worker stopped answering"
 	}
 	_ = converter.GetDefaultDataConverter().FromPayloads(chosen.GetHeartbeatDetails(), &step.Beat) // there may be none yet
+	if chosen.GetState() == enums.PENDING_ACTIVITY_STATE_SCHEDULED && time.Since(chosen.GetScheduledTime().AsTime()) > pickupTimeout {
+		step.Beat = fleet.Beat{Doing: "waiting for a worker of the host"}
+	}
 	return step
 }

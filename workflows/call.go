@@ -3,6 +3,7 @@ package workflows
 import (
 	"cmp"
 	"errors"
+	"strings"
 	"time"
 
 	"go.temporal.io/sdk/temporal"
@@ -27,9 +28,14 @@ func call[In, Out any](ctx workflow.Context, host fleet.Target, s step.Step[In, 
 // nothing. It fails within seconds when no worker serves the host.
 func firstCall[In, Out any](ctx workflow.Context, host fleet.Target, s step.Step[In, Out], summary string, in In) (Out, error) {
 	options := stepOptions(host, s, summary)
+	if parent := workflow.GetInfo(ctx).ParentWorkflowExecution; parent != nil && strings.HasPrefix(parent.ID, string(fleetLock)+"/") {
+		// The parent has just read the host. Its worker may be busy with this run's own siblings.
+		return execute(ctx, s, options, in)
+	}
 	options.ScheduleToStartTimeout = pickupTimeout
 	out, err := execute(ctx, s, options, in)
 	if errors.Is(err, errNotPickedUp) {
+		// The time may have passed while the server itself was down.
 		out, err = execute(ctx, s, options, in)
 	}
 	if errors.Is(err, errNotPickedUp) {

@@ -72,7 +72,10 @@ func (t *task) rollsWith(other *task) bool {
 	return t.MaxUnavailable > 0 && other.MaxUnavailable > 0 && t.Entry == other.Entry && t.Plan.Kind == other.Plan.Kind
 }
 
-func fleetLockID(s share) string { return lockID("fleet", s.Host, s.Request.Fleet) }
+// fleetLock begins the id of a fleet's lock on a host.
+const fleetLock fleet.Kind = "fleet"
+
+func fleetLockID(s share) string { return lockID(fleetLock, s.Host, s.Request.Fleet) }
 
 type hostRun struct {
 	hostWork
