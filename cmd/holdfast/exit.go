@@ -11,7 +11,9 @@ import (
 	"github.com/holdfast-vm/holdfast/fleet"
 	"github.com/holdfast-vm/holdfast/internal/fault"
 	"github.com/holdfast-vm/holdfast/internal/fleetfile"
+	"github.com/holdfast-vm/holdfast/internal/follow"
 	"github.com/holdfast-vm/holdfast/internal/terminal"
+	"github.com/holdfast-vm/holdfast/starter"
 )
 
 // exitCode is an error that ends the program without another word: the
@@ -42,7 +44,7 @@ func conclude(ctx context.Context, cmd *cobra.Command, args []string, err error)
 	if code, ok := errors.AsType[exitCode](err); ok {
 		return int(code)
 	}
-	code, hint := exitFailed, fault.Of(err).Hint
+	code, hint := codeOf(err), fault.Of(err).Hint
 	located, _ := errors.AsType[fleetfile.Errors](err)
 	if problems, ok := errors.AsType[fleet.Problems](err); ok {
 		located = fleetfile.Unlocated(problems)
@@ -52,7 +54,7 @@ func conclude(ctx context.Context, cmd *cobra.Command, args []string, err error)
 		code, hint = exitRefused, fmt.Sprintf("See '%s --help'.", usage.command)
 	case ctx.Err() != nil:
 		code, err, hint, located = exitCancelled, errors.New("cancelled"), "", nil
-	case located != nil, fault.Is(err, fault.Invalid):
+	case located != nil:
 		code = exitRefused
 	}
 	if located != nil {
@@ -65,6 +67,17 @@ func conclude(ctx context.Context, cmd *cobra.Command, args []string, err error)
 		_ = printJSON(cmd, outcome{Report: fleet.Report{Resources: []fleet.Result{}, Error: err.Error()}, Problems: located})
 	}
 	return int(code)
+}
+
+func codeOf(err error) exitCode {
+	switch {
+	case errors.Is(err, starter.ErrCancelled), errors.Is(err, follow.ErrLeft), errors.Is(err, context.Canceled):
+		return exitCancelled
+	case errors.Is(err, starter.ErrRefused), errors.Is(err, starter.ErrNotFound), fault.Is(err, fault.Invalid):
+		return exitRefused
+	default:
+		return exitFailed
+	}
 }
 
 // outcome is a report whose problems carry their places in the fleet file.

@@ -5,8 +5,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
+
+	"github.com/holdfast-vm/holdfast/internal/fleetfile"
 )
 
 const defaultFile = "fleet.yaml"
@@ -40,5 +43,19 @@ func noArguments(cmd *cobra.Command, args []string) error {
 		return fmt.Errorf("%s takes no arguments; name a fleet file with -f %s", cmd.Name(), args[0])
 	default:
 		return fmt.Errorf("%s takes no arguments", cmd.Name())
+	}
+}
+
+// completeNames completes arguments from the fleet file alone, so that Tab starts no engine.
+func completeNames(path *string, names func(*fleetfile.File) []string) cobra.CompletionFunc {
+	return func(_ *cobra.Command, given []string, _ string) ([]string, cobra.ShellCompDirective) {
+		if *path == "-" {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		file, err := fleetfile.Outline(*path)
+		if err != nil {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		return slices.DeleteFunc(names(file), func(name string) bool { return slices.Contains(given, name) }), cobra.ShellCompDirectiveNoFileComp
 	}
 }

@@ -42,6 +42,7 @@ that fails is undone.`,
 		&cobra.Group{ID: groupService, Title: "Run the service:"},
 		&cobra.Group{ID: groupTools, Title: "Other commands:"},
 	)
+	cluster.AddFlags(root.PersistentFlags())
 	root.SetHelpCommandGroupID(groupTools)
 	root.SetCompletionCommandGroupID(groupTools)
 	for _, constructor := range commands {

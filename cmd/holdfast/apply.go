@@ -1,0 +1,56 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/holdfast-vm/holdfast/fleet"
+	"github.com/holdfast-vm/holdfast/internal/fault"
+	"github.com/holdfast-vm/holdfast/internal/fleetfile"
+)
+
+func init() { register(newApplyCommand) }
+
+func newApplyCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "apply",
+		Short: "Bring the hosts to the state that the file declares",
+		Long: `Bring the hosts to the state that the file declares, without asking.
+
+Closing the terminal does not stop the work. Ctrl-C cancels it and undoes what
+is unfinished; a second Ctrl-C stops watching. If the same work is already
+running, apply joins it, and Ctrl-C only stops watching.`,
+		Example: `  holdfast apply -f lab.yaml
+  holdfast apply --prune --allow-data-loss    # also remove what has left the file
+  holdfast watch "$(holdfast apply --detach)"`,
+		GroupID: groupFleet,
+		Args:    noArguments,
+	}
+	var request fleet.Request
+	path, asJSON, detach := fileFlag(cmd), jsonFlag(cmd), runFlags(cmd, &request)
+	cmd.Flags().BoolVar(&request.AllowDataLoss, "allow-data-loss", false, "consent to changes that remove or replace data")
+	cmd.Flags().BoolVar(&request.Prune, "prune", false, "destroy what the fleet owns but the file no longer declares")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if request.Prune && !request.AllowDataLoss {
+			return fault.Invalid.Errorf("--prune destroys resources, so it needs --allow-data-loss").
+				WithHint("See what would go with: holdfast plan --prune")
+		}
+		file, err := fleetfile.Load(*path)
+		if err != nil {
+			return err
+		}
+		report := newReporter(cmd, file, *asJSON)
+		s, err := dialFor(cmd, file, &request)
+		if err != nil {
+			return err
+		}
+		defer s.Close()
+		return report.carryOut(s.Apply, request, *detach)
+	}
+	return cmd
+}
+
+// runFlags adds the flags that apply and destroy share.
+func runFlags(cmd *cobra.Command, request *fleet.Request) (detach *bool) {
+	cmd.Flags().IntVar(&request.Parallel, "parallel", 0, "work on at most `N` resources at once on each host")
+	return cmd.Flags().Bool("detach", false, "start the work, print the run's id and return")
+}

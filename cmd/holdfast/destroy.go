@@ -1,0 +1,55 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/holdfast-vm/holdfast/fleet"
+	"github.com/holdfast-vm/holdfast/internal/fault"
+	"github.com/holdfast-vm/holdfast/internal/fleetfile"
+	"github.com/holdfast-vm/holdfast/internal/terminal"
+)
+
+func init() { register(newDestroyCommand) }
+
+func newDestroyCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "destroy [NAME...]",
+		Short: "Remove the resources that the file names and the fleet owns",
+		Long: `Remove the resources that the file names and the fleet owns, with their disks.
+A NAME is one resource, such as web-2, or a counted entry, such as web. It shows
+what would go and asks first, unless --yes is given.`,
+		Example: `  holdfast destroy -f lab.yaml
+  holdfast destroy --yes web-2 db`,
+		GroupID: groupFleet,
+	}
+	var request fleet.Request
+	path, asJSON, detach := fileFlag(cmd), jsonFlag(cmd), runFlags(cmd, &request)
+	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask")
+	cmd.ValidArgsFunction = completeNames(path, (*fleetfile.File).Names)
+	cmd.RunE = func(cmd *cobra.Command, names []string) error {
+		file, err := fleetfile.Outline(*path)
+		if err != nil {
+			return err
+		}
+		request.Names = names
+		s, err := dialFor(cmd, file, &request)
+		if err != nil {
+			return err
+		}
+		defer s.Close()
+		if !*yes {
+			preview := request
+			preview.Destroy = true
+			plan, err := s.Plan(cmd.Context(), preview)
+			if err != nil || !terminal.HasChanges(plan.Resources) {
+				return newReporter(cmd, file, *asJSON).planned(plan, err)
+			}
+			stderr(cmd).Plan(plan.Resources)
+			if !stderr(cmd).Confirm(cmd.Context(), cmd.InOrStdin(), "Destroy them? This cannot be undone.") {
+				return fault.Invalid.Errorf("not confirmed, so nothing was destroyed").WithHint("Answer yes, or add --yes.")
+			}
+		}
+		return newReporter(cmd, file, *asJSON).carryOut(s.Destroy, request, *detach)
+	}
+	return cmd
+}

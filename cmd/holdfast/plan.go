@@ -1,0 +1,54 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/holdfast-vm/holdfast/fleet"
+	"github.com/holdfast-vm/holdfast/internal/fleetfile"
+	"github.com/holdfast-vm/holdfast/internal/terminal"
+)
+
+func init() { register(newPlanCommand) }
+
+func newPlanCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "plan",
+		Short: "Show what apply would change, and what would restart or lose data",
+		Example: `  holdfast plan -f lab.yaml
+  holdfast plan --exit-code || echo "the hosts differ from the file"`,
+		GroupID: groupFleet,
+		Args:    noArguments,
+	}
+	request := fleet.Request{AllowDataLoss: true}
+	path, asJSON := fileFlag(cmd), jsonFlag(cmd)
+	signalChanges := cmd.Flags().Bool("exit-code", false, "exit with 3 when there are changes")
+	cmd.Flags().BoolVar(&request.Prune, "prune", false, "also show the removal of what has left the file")
+	cmd.Flags().BoolVar(&request.Destroy, "destroy", false, "show what destroy would remove")
+	cmd.MarkFlagsMutuallyExclusive("prune", "destroy")
+	// Accepted so that an apply's command line can be planned as it is.
+	cmd.Flags().Bool("allow-data-loss", false, "has no effect: a plan always shows what loses data")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		load := fleetfile.Load
+		if request.Destroy {
+			load = fleetfile.Outline
+		}
+		file, err := load(*path)
+		if err != nil {
+			return err
+		}
+		s, err := dialFor(cmd, file, &request)
+		if err != nil {
+			return err
+		}
+		defer s.Close()
+		report, err := s.Plan(cmd.Context(), request)
+		if err := newReporter(cmd, file, *asJSON).planned(report, err); err != nil {
+			return err
+		}
+		if *signalChanges && terminal.HasChanges(report.Resources) {
+			return exitChanges
+		}
+		return nil
+	}
+	return cmd
+}

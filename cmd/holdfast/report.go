@@ -1,0 +1,114 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/holdfast-vm/holdfast/fleet"
+	"github.com/holdfast-vm/holdfast/internal/fleetfile"
+	"github.com/holdfast-vm/holdfast/internal/follow"
+	"github.com/holdfast-vm/holdfast/internal/terminal"
+	"github.com/holdfast-vm/holdfast/starter"
+)
+
+type fleetRun = *starter.Run[fleet.Report]
+
+// reporter shows how a plan or a run ended, and turns that into an exit code.
+type reporter struct {
+	cmd    *cobra.Command
+	file   *fleetfile.File
+	asJSON bool
+	began  time.Time
+}
+
+func newReporter(cmd *cobra.Command, file *fleetfile.File, asJSON bool) reporter {
+	return reporter{cmd, file, asJSON, time.Now()}
+}
+
+// carryOut starts work and, unless detach is set, follows it to its end.
+func (r reporter) carryOut(start func(context.Context, fleet.Request) (fleetRun, error), request fleet.Request, detach bool) error {
+	starting, started := follow.Grace(r.cmd.Context())
+	run, err := start(starting, request)
+	started()
+	switch {
+	case err != nil:
+		return err
+	case detach && r.cmd.Context().Err() == nil:
+		return r.detached(run)
+	case run.Joined():
+		stderr(r.cmd).Say("The same work is already running as %s. Ctrl-C stops watching it.", run.ID())
+		return r.ended(r.follow(run, follow.Watch))
+	default:
+		return r.ended(r.follow(run, follow.Own))
+	}
+}
+
+func (r reporter) detached(run fleetRun) error {
+	if r.asJSON {
+		return printJSON(r.cmd, fleet.Report{OK: true, ID: run.ID(), Resources: []fleet.Result{}})
+	}
+	stdout(r.cmd).Say("%s", run.ID())
+	stderr(r.cmd).Say("Follow it with: holdfast watch %s", run.ID())
+	return nil
+}
+
+func (r reporter) follow(run fleetRun, how func(context.Context, follow.Run, follow.View) (fleet.Report, error)) (fleet.Report, error) {
+	view := stderr(r.cmd).Progress(r.began)
+	defer view.Close()
+	return how(r.cmd.Context(), run, view)
+}
+
+// ended shows the report of a run that was to change things.
+func (r reporter) ended(report fleet.Report, err error) error {
+	if errors.Is(err, starter.ErrRefused) {
+		return r.planned(report, err)
+	}
+	if !r.asJSON {
+		stdout(r.cmd).Results(report, time.Since(r.began))
+	}
+	return r.conclude(report, err)
+}
+
+// planned shows a plan, which may have been refused.
+func (r reporter) planned(report fleet.Report, err error) error {
+	if !r.asJSON && (err == nil || terminal.HasChanges(report.Resources)) {
+		stdout(r.cmd).Plan(report.Resources)
+	}
+	return r.conclude(report, err)
+}
+
+func (r reporter) conclude(report fleet.Report, err error) error {
+	if err != nil && report.ID == "" {
+		return err
+	}
+	problems := slices.Clone(report.Problems)
+	for _, resource := range report.Resources {
+		problems = append(problems, resource.Problems...)
+	}
+	screen, located := stderr(r.cmd), r.file.Locate(problems)
+	screen.Warnings(report.Resources)
+	screen.Problems(located)
+	switch explained := screen.Failures(report.Resources) || len(located) > 0; {
+	case errors.Is(err, follow.ErrLeft):
+		screen.Say("Stopped watching. The run goes on; follow it with: holdfast watch %s", report.ID)
+	case errors.Is(err, starter.ErrCancelled):
+		screen.Say("Cancelled.")
+	case errors.Is(err, starter.ErrRefused) && explained:
+		screen.Say("\nRefused. Nothing was changed.")
+	case err != nil && !explained:
+		screen.Error(err.Error(), "")
+	}
+	if r.asJSON {
+		if err := printJSON(r.cmd, outcome{report, located}); err != nil {
+			return err
+		}
+	}
+	if err != nil {
+		return codeOf(err)
+	}
+	return nil
+}

@@ -1,0 +1,45 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/holdfast-vm/holdfast/fleet"
+	"github.com/holdfast-vm/holdfast/internal/connect"
+	"github.com/holdfast-vm/holdfast/internal/fleetfile"
+	"github.com/holdfast-vm/holdfast/starter"
+)
+
+// cluster holds the flags that name an external Temporal.
+var cluster connect.Cluster
+
+// session is a command's way to the workflows. Close it.
+type session struct {
+	*connect.Session
+	*starter.Client
+}
+
+// dial connects to the cluster that is named, or else to the embedded engine, which it starts and hands the hosts.
+func dial(cmd *cobra.Command, hosts map[string]fleet.Host) (session, error) {
+	opened, err := connect.Open(cmd.Context(), connect.Options{Cluster: cluster, Hosts: hosts})
+	if err != nil {
+		return session{}, err
+	}
+	return session{opened, starter.New(opened.Temporal, opened.Keys)}, nil
+}
+
+// dialFor is dial for a request on a file, which it checks first and gives its targets.
+func dialFor(cmd *cobra.Command, file *fleetfile.File, request *fleet.Request) (session, error) {
+	request.Spec = file.Spec
+	if problems := request.Validate(); len(problems) > 0 {
+		return session{}, file.Locate(problems)
+	}
+	s, err := dial(cmd, file.Hosts)
+	if err != nil {
+		return s, err
+	}
+	if s.Keys == nil && file.HasSecrets() {
+		stderr(cmd).Warn(connect.NoKeyWarning)
+	}
+	request.Targets = s.Targets
+	return s, nil
+}

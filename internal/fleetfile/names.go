@@ -1,0 +1,35 @@
+package fleetfile
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+
+	"github.com/holdfast-vm/holdfast/fleet"
+)
+
+// Names are those of every entry, and of every resource that a count gives.
+func (f *File) Names() []string {
+	names := f.Guests()
+	for entry, volume := range f.Volumes {
+		names = append(append(names, entry), fleet.Names(entry, volume.Count)...)
+	}
+	names = slices.AppendSeq(slices.AppendSeq(slices.AppendSeq(names, maps.Keys(f.VMs)), maps.Keys(f.Networks)), maps.Keys(f.Pools))
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// Guests are the names of the VMs and zones.
+func (f *File) Guests() []string {
+	var names []string
+	for entry, vm := range sorted(f.VMs) {
+		names = append(names, fleet.Names(entry, vm.Count)...)
+	}
+	return append(names, slices.Sorted(maps.Keys(f.Zones))...)
+}
+
+// HasSecrets reports whether the spec holds anything that a key would seal.
+func (f *File) HasSecrets() bool {
+	keys, err := fleet.ParseKeyring(fleet.NewKey())
+	return err != nil || !reflect.DeepEqual(fleet.Sealed(keys, f.Spec), f.Spec)
+}
