@@ -14,8 +14,8 @@ import (
 	"go.temporal.io/sdk/contrib/envconfig"
 
 	"github.com/holdfast-vm/holdfast/fleet"
-	"github.com/holdfast-vm/holdfast/internal/engine"
 	"github.com/holdfast-vm/holdfast/internal/fault"
+	"github.com/holdfast-vm/holdfast/internal/keyfile"
 )
 
 // NoKeyWarning is what to tell someone who uses a cluster without a key file.
@@ -47,11 +47,9 @@ func (c Cluster) Named() bool {
 // Keys reads the key file. It returns nil when none is named.
 func (c Cluster) Keys() (keys *fleet.Keyring, err error) {
 	if path := cmp.Or(c.KeyFile, os.Getenv("HOLDFAST_KEY_FILE")); path != "" {
-		if keys, err = engine.ReadKeyring(path); err != nil {
-			return nil, fault.Invalid.Errorf("%w", err)
-		}
+		keys, err = keyfile.Read(path)
 	}
-	return keys, nil
+	return keys, err
 }
 
 // ClientOptions merges the flags, the environment and the profile, in that order.

@@ -17,6 +17,7 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/holdfast-vm/holdfast/fleet"
+	"github.com/holdfast-vm/holdfast/internal/keyfile"
 )
 
 // Credentials are what it takes to use the engine.
@@ -32,7 +33,7 @@ func (d Dir) Credentials() (Credentials, error) {
 	if err != nil {
 		return Credentials{}, fmt.Errorf("cannot read the engine's certificate: %w", err)
 	}
-	keys, err := ReadKeyring(d.Path(KeyFile))
+	keys, err := keyfile.Read(d.Path(KeyFile))
 	if err != nil {
 		return Credentials{}, err
 	}
@@ -46,19 +47,6 @@ func (d Dir) Credentials() (Credentials, error) {
 		ServerName:   "localhost",
 		MinVersion:   tls.VersionTLS13,
 	}}, nil
-}
-
-// ReadKeyring reads a file of sealing keys.
-func ReadKeyring(path string) (*fleet.Keyring, error) {
-	text, err := os.ReadFile(path)
-	if err != nil {
-		return nil, fmt.Errorf("cannot read the key file: %w", err)
-	}
-	keys, err := fleet.ParseKeyring(string(text))
-	if err != nil {
-		return nil, fmt.Errorf("key file %s: %w", path, err)
-	}
-	return keys, nil
 }
 
 // MakeCredentials creates those that are missing. The caller holds LockFile.
