@@ -87,6 +87,7 @@ linters:
             - github.com/holdfast-vm/holdfast/fleet$
             - github.com/holdfast-vm/holdfast/internal/fault$
             - github.com/holdfast-vm/holdfast/internal/step$
+            - github.com/holdfast-vm/holdfast/internal/volume$
           deny:
             - {pkg: github.com/holdfast-vm/holdfast, desc: workflows reach drivers only through steps}
             - {pkg: os, desc: workflow code does no I/O}
@@ -101,7 +102,7 @@ linters:
             - {pkg: github.com/holdfast-vm/holdfast/starter, desc: a request travels one way}
         drivers:
           files:
-            - "**/internal/{libvirt,vm,image,qcow2,sparse,cloudinit,seed,smartos,salt,saltimport,fault,step}/**"
+            - "**/internal/{libvirt,vm,image,qcow2,sparse,cloudinit,seed,smartos,salt,saltimport,volume,fault,step}/**"
           deny:
             - {pkg: go.temporal.io, desc: drivers know nothing of Temporal}
             - {pkg: github.com/holdfast-vm/holdfast/activities, desc: a request travels one way}
