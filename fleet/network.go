@@ -1,5 +1,10 @@
 package fleet
 
+import (
+	"cmp"
+	"strings"
+)
+
 // Network is a libvirt network with DHCP and DNS.
 type Network struct {
 	// Host may be left out when there is one libvirt host.
@@ -10,6 +15,16 @@ type Network struct {
 	Subnet string `json:"subnet"`
 	// Domain is the DNS domain of the guests' names. Default: the network's name.
 	Domain string `json:"domain,omitempty"`
+}
+
+// WithDefaults fills in the defaults of the network of that name.
+func (n Network) WithDefaults(name string) Network {
+	n.Mode = cmp.Or(n.Mode, NAT)
+	if n.Domain == "" && !domainPattern.MatchString(name) {
+		name = strings.TrimRight(strings.NewReplacer("_", "-", ".", "-").Replace(name), "-")
+	}
+	n.Domain = cmp.Or(n.Domain, name)
+	return n
 }
 
 // NetworkMode is whether guests reach beyond their host.

@@ -4,11 +4,18 @@ import (
 	"fmt"
 	"net/netip"
 	"regexp"
+	"slices"
 )
 
 var (
 	datasetPattern = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_.:-]*(/[A-Za-z0-9_][A-Za-z0-9_.:-]*)*$`)
-	domainPattern  = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9.-]{0,200}$`)
+	domainPattern  = regexp.MustCompile(`^` + dnsLabel + `(\.` + dnsLabel + `)*$`)
+)
+
+const (
+	dnsLabel = `[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?`
+	// maxDomainBytes leaves room for a guest's name in DNS's 253.
+	maxDomainBytes = 253 - maxNameBytes - 1
 )
 
 func (n Network) validate() Problems {
@@ -22,8 +29,10 @@ func (n Network) validate() Problems {
 		ps.add("subnet", "", "%s is not between /16 and /29", subnet)
 	case subnet != subnet.Masked():
 		ps.add("subnet", fmt.Sprintf("Write %s.", subnet.Masked()), "%s is an address, not a subnet", subnet)
+	case !subnet.Addr().IsGlobalUnicast() || subnet.Addr().As4()[0] == 0 || subnet.Addr().As4()[0] >= 240:
+		ps.add("subnet", "Take a private one, such as 10.20.0.0/24.", "%s is reserved, and cannot hold guests", subnet)
 	}
-	if n.Domain != "" && !domainPattern.MatchString(n.Domain) {
+	if n.Domain != "" && (len(n.Domain) > maxDomainBytes || !domainPattern.MatchString(n.Domain)) {
 		ps.add("domain", "", "%q is not a DNS domain", n.Domain)
 	}
 	return ps
@@ -42,21 +51,62 @@ func (p Pool) validate() Problems {
 	return ps
 }
 
-// validateAddressing finds MACs and addresses that two NICs on one host would share.
+// validateAddressing finds what the entries on one host would both take:
+// subnets, directories, datasets, MACs and addresses.
 func (r Request) validateAddressing() Problems {
+	return slices.Concat(r.validateSubnets(), r.validatePoolPlaces(), r.validateNICs())
+}
+
+func (r Request) libvirtHost(name string) string {
+	if target, err := FindTarget(r.Targets, Libvirt, name); err == nil {
+		return target.Name
+	}
+	return name
+}
+
+func (r Request) validateSubnets() Problems {
+	type claim struct {
+		network string
+		subnet  netip.Prefix
+	}
+	var ps Problems
+	claims := map[string][]claim{}
+	for _, name := range sortedKeys(r.Networks) {
+		host := r.libvirtHost(r.Networks[name].Host)
+		subnet, _ := netip.ParsePrefix(r.Networks[name].Subnet) // checked before
+		if i := slices.IndexFunc(claims[host], func(c claim) bool { return c.subnet.Overlaps(subnet) }); i >= 0 {
+			ps.add("networks."+name+".subnet", "", "%s overlaps %s of the network %s", subnet, claims[host][i].subnet, claims[host][i].network)
+		}
+		claims[host] = append(claims[host], claim{name, subnet})
+	}
+	return ps
+}
+
+func (r Request) validatePoolPlaces() Problems {
+	var ps Problems
+	holders := map[Pool]string{}
+	for _, name := range sortedKeys(r.Pools) {
+		pool := r.Pools[name]
+		pool.Host = r.libvirtHost(pool.Host)
+		if holder, taken := holders[pool]; taken {
+			ps.add("pools."+name, "", "%s is also the pool %s", pool.Path+pool.ZFS, holder)
+		}
+		holders[pool] = name
+	}
+	return ps
+}
+
+func (r Request) validateNICs() Problems {
 	var ps Problems
 	holders := map[string]string{}
 	for _, entry := range sortedKeys(r.VMs) {
 		reported := len(ps)
 		for _, vm := range r.Members(entry) {
-			host := vm.Host
-			if target, err := FindTarget(r.Targets, Libvirt, host); err == nil {
-				host = target.Name
-			}
+			host := r.libvirtHost(vm.Host)
 			hold := func(path, scope, value string) {
 				key := host + "/" + scope + "/" + value
 				if holder, taken := holders[key]; taken && value != "" && len(ps) == reported {
-					ps.add(path, "Under a count, MACs and addresses count upward.", "%s and %s would both get %s", holder, vm.Name, value)
+					ps.add(path, countsUpward, "%s and %s would both get %s", holder, vm.Name, value)
 				}
 				holders[key] = vm.Name
 			}
@@ -64,8 +114,22 @@ func (r Request) validateAddressing() Problems {
 				path := fmt.Sprintf("vms.%s.nics[%d]", entry, i)
 				hold(path+".mac", "", nic.MAC)
 				hold(path+".address", nic.Network, nic.Address)
+				network, declared := r.Networks[nic.Network]
+				if declared && nic.Address != "" && r.libvirtHost(network.Host) == host && !network.admits(nic.Address) && len(ps) == reported {
+					ps.add(path+".address", "The host has the subnet's first address. "+countsUpward,
+						"%s would get %s, which is no guest's address in %s of the network %s", vm.Name, nic.Address, network.Subnet, nic.Network)
+				}
 			}
 		}
 	}
 	return ps
+}
+
+const countsUpward = "Under a count, MACs and addresses count upward."
+
+// admits reports whether the address is in the subnet, and is not its own, the host's or its broadcast address.
+func (n Network) admits(text string) bool {
+	subnet, _ := netip.ParsePrefix(n.Subnet) // both were checked before
+	address, _ := netip.ParseAddr(text)
+	return subnet.Contains(address.Prev().Prev()) && subnet.Contains(address.Next())
 }

@@ -108,6 +108,36 @@ func readNetwork(l *golibvirt.Libvirt, handle golibvirt.Network) (*Network, erro
 	return network, nil
 }
 
+// NetworkSetup is what becomes of a network when it next starts, or the host boots.
+type NetworkSetup struct {
+	// Next has the definition that it next starts with. It is nil for a network that was undefined while it ran.
+	Next      *Network
+	Autostart bool
+}
+
+// NetworkSetup reads what is stored of a network.
+func (h *Host) NetworkSetup(ctx context.Context, network Network) (NetworkSetup, error) {
+	return ask(ctx, h, func(l *golibvirt.Libvirt) (setup NetworkSetup, err error) {
+		persistent, err := l.NetworkIsPersistent(network.handle())
+		if err != nil || persistent == 0 {
+			return setup, err
+		}
+		autostart, err := l.NetworkGetAutostart(network.handle())
+		if err != nil {
+			return setup, err
+		}
+		document, err := l.NetworkGetXMLDesc(network.handle(), uint32(golibvirt.NetworkXMLInactive))
+		if err != nil {
+			return setup, err
+		}
+		setup = NetworkSetup{Next: &Network{Name: network.Name, UUID: network.UUID}, Autostart: autostart == 1}
+		if err := setup.Next.Definition.Unmarshal(document); err != nil {
+			return setup, fault.Failed.Errorf("reading network %s: %w", network.Name, err)
+		}
+		return setup, nil
+	})
+}
+
 // Leases returns what a network's DHCP has given out.
 func (h *Host) Leases(ctx context.Context, network Network) ([]Lease, error) {
 	if !network.Active || len(network.Definition.IPs) == 0 {
@@ -185,8 +215,11 @@ func (h *Host) StopNetwork(ctx context.Context, network Network) error {
 	return h.tell(ctx, func(l *golibvirt.Libvirt) error { return l.NetworkDestroy(network.handle()) })
 }
 
-// UndefineNetwork removes a stopped network.
-func (h *Host) UndefineNetwork(ctx context.Context, network Network) error {
+// RemoveNetwork stops and undefines the network.
+func (h *Host) RemoveNetwork(ctx context.Context, network Network) error {
+	if err := h.StopNetwork(ctx, network); err != nil {
+		return err
+	}
 	return h.tell(ctx, func(l *golibvirt.Libvirt) error {
 		return unless(l.NetworkUndefine(network.handle()), golibvirt.ErrNoNetwork)
 	})

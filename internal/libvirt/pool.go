@@ -99,6 +99,21 @@ func readPool(l *golibvirt.Libvirt, handle golibvirt.StoragePool) (*Pool, error)
 	return pool, nil
 }
 
+// PoolSetup is what becomes of a pool when the host boots.
+type PoolSetup struct{ Persistent, Autostart bool }
+
+// PoolSetup reads what is stored of a pool.
+func (h *Host) PoolSetup(ctx context.Context, pool Pool) (PoolSetup, error) {
+	return ask(ctx, h, func(l *golibvirt.Libvirt) (PoolSetup, error) {
+		persistent, err := l.StoragePoolIsPersistent(pool.handle())
+		if err != nil {
+			return PoolSetup{}, err
+		}
+		autostart, err := l.StoragePoolGetAutostart(pool.handle())
+		return PoolSetup{Persistent: persistent == 1, Autostart: autostart == 1}, err
+	})
+}
+
 func (h *Host) onPool(ctx context.Context, name string, call func(*golibvirt.Libvirt, golibvirt.StoragePool) error) error {
 	return h.tell(ctx, func(l *golibvirt.Libvirt) error {
 		handle, err := l.StoragePoolLookupByName(name)
@@ -159,6 +174,11 @@ func (h *Host) StartPool(ctx context.Context, pool Pool) error {
 		}
 		return l.StoragePoolCreate(pool.handle(), flags)
 	})
+}
+
+// OpenPool starts a stopped pool as it is, to see what it holds.
+func (h *Host) OpenPool(ctx context.Context, pool Pool) error {
+	return h.tell(ctx, func(l *golibvirt.Libvirt) error { return l.StoragePoolCreate(pool.handle(), 0) })
 }
 
 // UndefinePool makes libvirt forget the pool. Its directory or dataset stays:
