@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/google/renameio/v2"
+	"go.temporal.io/sdk/client"
+	"google.golang.org/grpc"
 
 	"github.com/holdfast-vm/holdfast/fleet"
 	"github.com/holdfast-vm/holdfast/internal/keyfile"
@@ -25,6 +27,11 @@ type Credentials struct {
 	// TLS serves both ends. Each shows the directory's one certificate, and trusts no other.
 	TLS  *tls.Config
 	Keys *fleet.Keyring
+}
+
+// Connection is how a Temporal client calls the engine. On loopback, compression would only cost time.
+func (c Credentials) Connection(more ...grpc.DialOption) client.ConnectionOptions {
+	return client.ConnectionOptions{TLS: c.TLS, GrpcCompression: &client.GrpcCompressionNone{}, DialOptions: more}
 }
 
 // Credentials reads the directory's certificate and sealing key.

@@ -139,7 +139,7 @@ func (l *Link) ClientOptions() client.Options {
 	return client.Options{
 		HostPort:          "passthrough:///localhost",
 		Namespace:         Namespace,
-		ConnectionOptions: client.ConnectionOptions{TLS: l.TLS, DialOptions: l.DialOptions()},
+		ConnectionOptions: l.Connection(l.DialOptions()...),
 	}
 }
 

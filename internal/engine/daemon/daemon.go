@@ -10,7 +10,6 @@ import (
 	"io"
 	"net"
 	"os"
-	"runtime/debug"
 	"strconv"
 	"strings"
 	"sync"
@@ -18,7 +17,6 @@ import (
 
 	"github.com/gofrs/flock"
 	"go.temporal.io/sdk/client"
-	sdkworker "go.temporal.io/sdk/worker"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
@@ -80,7 +78,7 @@ var errAnotherRuns = errors.New("another engine runs in this state directory")
 
 func (d *daemon) start(ctx context.Context) error {
 	d.status = engine.Status{PID: os.Getpid(), Build: engine.ThisBuild(), Started: time.Now(), Idle: defaultIdle}
-	tuneRuntime()
+	server.TuneRuntime()
 	if err := d.claim(ctx); err != nil {
 		return err
 	}
@@ -102,16 +100,6 @@ func (d *daemon) start(ctx context.Context) error {
 	d.log.Info("engine started", zap.String("version", d.status.Build.Version), zap.Int("pid", d.status.PID),
 		zap.String("address", d.status.Address), zap.Duration("took", time.Since(d.status.Started)))
 	return nil
-}
-
-func tuneRuntime() {
-	// Temporal makes much short-lived garbage. Collect it seldom while the heap is small.
-	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetGCPercent(300)
-		debug.SetMemoryLimit(400 << 20)
-	}
-	// Left alone, the SDK reads and hashes the whole binary.
-	sdkworker.SetBinaryChecksum(engine.ThisBuild().Version) //nolint:staticcheck // its successor is for versioned workers
 }
 
 // claim makes this process the directory's one engine. It waits for one that is leaving.
@@ -156,6 +144,7 @@ func (d *daemon) startTemporal(ctx context.Context, secrets engine.Credentials) 
 	last := strings.TrimSpace(string(saved))
 	d.status.Address, err = server.Start(ctx, server.Options{
 		Database: d.dir.Path(engine.DatabaseFile),
+		Flush:    d.db.Flush,
 		Address:  last,
 		TLS:      secrets.TLS,
 		Logger:   warnings.Named("server"),
@@ -172,7 +161,7 @@ func (d *daemon) startTemporal(ctx context.Context, secrets engine.Credentials) 
 		HostPort:                d.status.Address,
 		Namespace:               engine.Namespace,
 		Logger:                  logging.SDK(d.log.Named("worker")),
-		ConnectionOptions:       client.ConnectionOptions{TLS: secrets.TLS},
+		ConnectionOptions:       secrets.Connection(),
 		WorkerHeartbeatInterval: -1,
 	})
 	if err != nil {

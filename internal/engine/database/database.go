@@ -15,10 +15,13 @@ import (
 	sqlite3 "modernc.org/sqlite/lib"
 )
 
+const driverName = "sqlite"
+
 // DB is the engine's own connection to the file, beside Temporal's.
 type DB struct {
-	sql  *sql.DB
-	path string
+	sql     *sql.DB
+	path    string
+	flusher flusher
 }
 
 // URIPath escapes a path for SQLite's file: form.
@@ -35,12 +38,13 @@ func Open(ctx context.Context, path string, schemas []Schema) (*DB, error) {
 	if err := file.Close(); err != nil {
 		return nil, err
 	}
-	pool, err := sql.Open("sqlite", "file:"+URIPath(path)+"?_pragma=busy_timeout=10000&_pragma=synchronous=full")
+	pool, err := sql.Open(driverName, "file:"+URIPath(path)+"?_pragma=busy_timeout=10000&_pragma=synchronous=full")
 	if err != nil {
 		return nil, err
 	}
 	pool.SetMaxOpenConns(1)
 	db := &DB{sql: pool, path: path}
+	db.flusher.flush = db.flushLog
 	if err := db.migrate(ctx, schemas); err != nil {
 		return nil, errors.Join(db.explain(err), pool.Close())
 	}

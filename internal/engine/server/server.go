@@ -44,6 +44,8 @@ const (
 type Options struct {
 	// Database is a file that already has the tables of Schemas.
 	Database string
+	// Flush makes the file's commits outlast a power cut.
+	Flush func() error
 	// Address is used again if it is free. Otherwise, or if empty, any port on loopback is.
 	Address string
 	// TLS closes every port to those who lack the certificate.
@@ -64,16 +66,17 @@ func Schemas() []database.Schema {
 }
 
 // Start runs the server for the rest of the process's life, and returns its
-// address. There is no Stop: all that it has acknowledged is on disk.
+// address. There is no Stop: all that it has told anyone is on disk.
 func Start(ctx context.Context, options Options) (address string, err error) {
 	addresses, err := pickAddresses(ctx, options.Address)
 	if err != nil {
 		return "", err
 	}
+	database.KeepStatements()
 	store := &config.SQL{
 		PluginName:        sqliteplugin.PluginName,
 		DatabaseName:      database.URIPath(options.Database),
-		ConnectAttributes: map[string]string{"mode": "rw", "journal_mode": "wal", "synchronous": "full", "busy_timeout": "10000"},
+		ConnectAttributes: map[string]string{"mode": "rw", "journal_mode": "wal", "synchronous": "normal", "busy_timeout": "10000", "cache_size": "-16384"},
 	}
 	if err := createNamespace(store); err != nil {
 		return "", err
@@ -89,6 +92,7 @@ func Start(ctx context.Context, options Options) (address string, err error) {
 		temporal.WithStaticHosts(hosts),
 		temporal.WithDynamicConfigClient(settings()),
 		temporal.WithTLSConfigFactory(oneCertificate{options.TLS}),
+		temporal.WithChainedFrontendGrpcInterceptors(flushBeforeAnswering(options.Flush)),
 		temporal.WithAuthorizer(authorization.NewNoopAuthorizer()),
 		temporal.WithCustomMetricsHandler(metrics.NoopMetricsHandler),
 		temporal.WithLogger(log.NewZapLogger(options.Logger)),

@@ -3,9 +3,14 @@
 package server
 
 import (
+	"os"
+	"runtime/debug"
 	"time"
 
+	sdkworker "go.temporal.io/sdk/worker"
 	dc "go.temporal.io/server/common/dynamicconfig"
+
+	"github.com/holdfast-vm/holdfast/internal/engine"
 )
 
 // settings fit Temporal, whose defaults protect a large shared cluster, to one user on one machine.
@@ -46,6 +51,15 @@ func settings() dc.StaticClient {
 		// A disk that is slow because an image is being written to it is no reason to give up the shard.
 		dc.ShardIOTimeout.Key(): time.Minute,
 
+		// Nothing reads what these would work out on every call.
+		dc.ExternalPayloadsEnabled.Key():                   false,
+		dc.HistoryHealthSignalMetricsEnabled.Key():         false,
+		dc.PersistenceHealthSignalMetricsEnabled.Key():     false,
+		dc.PersistenceHealthSignalAggregationEnabled.Key(): false,
+		// History passes through the services undecoded.
+		dc.SendRawHistoryBetweenInternalServices.Key(): true,
+		dc.SendRawHistoryBytesToMatchingService.Key():  true,
+
 		// These do without the system worker.
 		dc.EnableParentClosePolicyWorker.Key():        false,
 		dc.FrontendEnableBatcher.Key():                false,
@@ -55,4 +69,15 @@ func settings() dc.StaticClient {
 		// Nothing calls out to the internet.
 		dc.EnableServerVersionCheck.Key(): false,
 	}
+}
+
+// TuneRuntime fits the process to Temporal.
+func TuneRuntime() {
+	// Temporal makes much short-lived garbage. Collect it seldom while the heap is small.
+	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetGCPercent(300)
+		debug.SetMemoryLimit(400 << 20)
+	}
+	// Left alone, the SDK reads and hashes the whole binary.
+	sdkworker.SetBinaryChecksum(engine.ThisBuild().Version) //nolint:staticcheck // its successor is for versioned workers
 }
