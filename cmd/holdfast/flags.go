@@ -3,9 +3,10 @@ package main
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -16,7 +17,7 @@ const defaultFile = "fleet.yaml"
 
 // fileFlag adds -f, and returns where the fleet file's path will be.
 func fileFlag(cmd *cobra.Command) *string {
-	path := cmd.Flags().StringP("file", "f", cmp.Or(os.Getenv("HOLDFAST_FILE"), defaultFile), "the fleet file, or - for standard input")
+	path := cmd.Flags().StringP("file", "f", cmp.Or(os.Getenv("HOLDFAST_FILE"), defaultFile), "the fleet file, or - for standard input [$HOLDFAST_FILE]")
 	cobra.CheckErr(cmd.MarkFlagFilename("file", "yaml", "yml", "json"))
 	return path
 }
@@ -46,16 +47,30 @@ func noArguments(cmd *cobra.Command, args []string) error {
 	}
 }
 
-// completeNames completes arguments from the fleet file alone, so that Tab starts no engine.
-func completeNames(path *string, names func(*fleetfile.File) []string) cobra.CompletionFunc {
-	return func(_ *cobra.Command, given []string, _ string) ([]string, cobra.ShellCompDirective) {
-		if *path == "-" {
-			return nil, cobra.ShellCompDirectiveNoFileComp
+func oneArgument(what string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) != 1 {
+			return fmt.Errorf("%s takes %s", cmd.Name(), what)
 		}
-		file, err := fleetfile.Outline(*path)
-		if err != nil {
-			return nil, cobra.ShellCompDirectiveNoFileComp
-		}
-		return slices.DeleteFunc(names(file), func(name string) bool { return slices.Contains(given, name) }), cobra.ShellCompDirectiveNoFileComp
+		return nil
 	}
+}
+
+func optionalArgument(what string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) > 1 {
+			return fmt.Errorf("%s takes at most %s", cmd.Name(), what)
+		}
+		return nil
+	}
+}
+
+// optionalFile is for commands that create nothing, and work on the default host
+// where no fleet file is named or found.
+func optionalFile(cmd *cobra.Command, path string) (file *fleetfile.File, found bool, err error) {
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) && path == defaultFile && !cmd.Flags().Changed("file") {
+		return &fleetfile.File{Hosts: fleetfile.DefaultHosts()}, false, nil
+	}
+	file, err = fleetfile.Outline(path)
+	return file, true, err
 }

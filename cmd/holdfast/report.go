@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -22,11 +23,17 @@ type reporter struct {
 	cmd    *cobra.Command
 	file   *fleetfile.File
 	asJSON bool
-	began  time.Time
+	// began and finished time the run. Finished is zero unless it had ended before it was watched.
+	began, finished time.Time
 }
 
 func newReporter(cmd *cobra.Command, file *fleetfile.File, asJSON bool) reporter {
-	return reporter{cmd, file, asJSON, time.Now()}
+	return reporter{cmd: cmd, file: file, asJSON: asJSON, began: time.Now()}
+}
+
+// reporterOf is for a run that another command started, whose file is not at hand.
+func reporterOf(cmd *cobra.Command, run starter.Summary, asJSON bool) reporter {
+	return reporter{cmd: cmd, file: new(fleetfile.File), asJSON: asJSON, began: run.Started, finished: run.Ended}
 }
 
 // carryOut starts work and, unless detach is set, follows it to its end.
@@ -48,12 +55,19 @@ func (r reporter) carryOut(start func(context.Context, fleet.Request) (fleetRun,
 }
 
 func (r reporter) detached(run fleetRun) error {
-	if r.asJSON {
-		return printJSON(r.cmd, fleet.Report{OK: true, ID: run.ID(), Resources: []fleet.Result{}})
+	if !r.asJSON {
+		stdout(r.cmd).Say("%s", run.ID())
+		stderr(r.cmd).Say("Follow it with: holdfast watch %s", run.ID())
 	}
-	stdout(r.cmd).Say("%s", run.ID())
-	stderr(r.cmd).Say("Follow it with: holdfast watch %s", run.ID())
-	return nil
+	return r.acknowledge(run)
+}
+
+// acknowledge is the JSON of a command that waits for no result.
+func (r reporter) acknowledge(run fleetRun) error {
+	if !r.asJSON {
+		return nil
+	}
+	return printJSON(r.cmd, fleet.Report{OK: true, ID: run.ID(), Resources: []fleet.Result{}})
 }
 
 func (r reporter) follow(run fleetRun, how func(context.Context, follow.Run, follow.View) (fleet.Report, error)) (fleet.Report, error) {
@@ -68,7 +82,7 @@ func (r reporter) ended(report fleet.Report, err error) error {
 		return r.planned(report, err)
 	}
 	if !r.asJSON {
-		stdout(r.cmd).Results(report, time.Since(r.began))
+		stdout(r.cmd).Results(report, cmp.Or(r.finished, time.Now()).Sub(r.began))
 	}
 	return r.conclude(report, err)
 }

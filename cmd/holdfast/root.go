@@ -32,6 +32,7 @@ that fails is undone.`,
 		Example: `  holdfast init       # write fleet.yaml
   holdfast plan       # see what would change
   holdfast apply      # make it so`,
+		Version:       thisBuild().String(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
@@ -48,6 +49,8 @@ that fails is undone.`,
 	for _, constructor := range commands {
 		root.AddCommand(constructor())
 	}
+	addCompletionCommand(root)
+	root.SetVersionTemplate("holdfast {{.Version}}\n")
 	return root
 }
 

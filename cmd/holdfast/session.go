@@ -1,6 +1,8 @@
 package main
 
 import (
+	"context"
+
 	"github.com/spf13/cobra"
 
 	"github.com/holdfast-vm/holdfast/fleet"
@@ -42,4 +44,14 @@ func dialFor(cmd *cobra.Command, file *fleetfile.File, request *fleet.Request) (
 	}
 	request.Targets = s.Targets
 	return s, nil
+}
+
+// attach finds a run by its id.
+func (s session) attach(ctx context.Context, id string) (fleetRun, starter.Summary, error) {
+	run, err := s.Attach(ctx, id)
+	if err != nil {
+		return nil, starter.Summary{}, err
+	}
+	summary, err := run.Summary(ctx)
+	return run, summary, err
 }

@@ -25,6 +25,7 @@ func (l *loader) resolveVM(vm *fleet.VM, path string) {
 		}
 	}
 	if l.outline {
+		l.noteLogin(vm.CloudInit, path)
 		vm.CloudInit = nil
 		if vm.Seed != nil {
 			vm.Seed.Files = nil
@@ -87,10 +88,14 @@ var (
 	keyLike    = regexp.MustCompile(`\n|(^|\s)AAAA|^(ssh|ecdsa|sk)-\S+\s`)
 )
 
+func isKeyPath(entry string) bool {
+	return entry != "" && !keyLike.MatchString(entry) && !privateKey.MatchString(entry)
+}
+
 // publicKeys returns the keys in an item of ssh_authorized_keys, which is keys or a path.
 func (l *loader) publicKeys(path, entry string) (keys []string) {
 	text, origin := entry, "this"
-	if entry != "" && !keyLike.MatchString(entry) && !privateKey.MatchString(entry) {
+	if isKeyPath(entry) {
 		data, ok := l.read(path, entry)
 		if !ok {
 			return nil

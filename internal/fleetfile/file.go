@@ -29,6 +29,8 @@ type File struct {
 	fleet.Spec
 
 	source source
+	// logins are by the path of their entry.
+	logins map[string]Login
 }
 
 // Load reads a fleet file, or standard input for "-", with the files that it
@@ -38,6 +40,15 @@ func Load(path string) (*File, error) { return load(path, false) }
 // Outline is Load for commands that create nothing. It leaves out what guests
 // are given, so the keys and other files that are named need not exist.
 func Outline(path string) (*File, error) { return load(path, true) }
+
+// Parse is Load for a text that is not yet written at its path.
+func Parse(path string, text []byte) (*File, error) {
+	dir, err := filepath.Abs(filepath.Dir(path))
+	if err != nil {
+		return nil, err
+	}
+	return parse(path, dir, text, false)
+}
 
 // Targets are the file's hosts as workflows know them, in order of name.
 func (f *File) Targets() []fleet.Target {
@@ -76,12 +87,13 @@ type loader struct {
 	dir       string
 	outline   bool
 	bytesRead int
+	logins    map[string]Login
 	problems  fleet.Problems
 }
 
 func parse(name, dir string, data []byte, outline bool) (*File, error) {
-	file := &File{source: source{name: name}}
-	l := loader{decoder: decoder{&file.source, map[string]bool{}}, dir: dir, outline: outline}
+	file := &File{source: source{name: name}, logins: map[string]Login{}}
+	l := loader{decoder: decoder{&file.source, map[string]bool{}}, dir: dir, outline: outline, logins: file.logins}
 	if l.root = l.parse(data); l.root != nil && l.isKnownVersion() {
 		l.decode(l.root, reflect.ValueOf(file).Elem(), "")
 		l.resolve(file)

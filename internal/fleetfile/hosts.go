@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/url"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -67,12 +68,15 @@ var addressForms = map[fleet.HostKind]struct {
 	hint    string
 }{
 	fleet.Libvirt: {
-		[]string{"qemu", "qemu+unix", "qemu+ssh", "qemu+tls", "qemu+tcp"},
+		[]string{"qemu", "qemu+unix", "qemu+ssh", "qemu+tls"},
 		"Write qemu:///system, qemu:///session, qemu+ssh://user@host/system or qemu+tls://host/system.",
 	},
 	fleet.SmartOS: {[]string{"ssh"}, "Write local, or ssh://user@host."},
 	fleet.Salt:    {[]string{"https", "http"}, "Write a URL such as https://salt.example.com:8000."},
 }
+
+// plainName is strict because ssh hands host and user names to a shell in a ProxyCommand.
+var plainName = regexp.MustCompile(`^([\pL\pN_:][\pL\pN_.:@%+-]*)?$`)
 
 // checkAddress never repeats the address, which may hold a password.
 func checkAddress(kind fleet.HostKind, address string) fleet.Problem {
@@ -89,8 +93,8 @@ func checkAddress(kind fleet.HostKind, address string) fleet.Problem {
 	switch {
 	case hasPassword:
 		problem.Message, problem.Hint = "an address may not hold a password", "Use an SSH key, or password_file for salt-api."
-	case strings.HasPrefix(parsed.Hostname(), "-"), strings.HasPrefix(parsed.User.Username(), "-"):
-		problem.Message = "a host or user name may not start with -"
+	case !plainName.MatchString(parsed.Hostname()), !plainName.MatchString(parsed.User.Username()):
+		problem.Message = "a host or user name starts with - or holds a character that a shell would act on"
 	case kind == fleet.Libvirt && parsed.Path != "/system" && parsed.Path != "/session":
 		problem.Message = "the path of a libvirt address is /system or /session"
 	case kind == fleet.SmartOS && strings.Trim(parsed.Path, "/") != "":

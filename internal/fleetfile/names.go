@@ -1,9 +1,11 @@
 package fleetfile
 
 import (
+	"cmp"
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/holdfast-vm/holdfast/fleet"
 )
@@ -26,6 +28,12 @@ func (f *File) Guests() []string {
 		names = append(names, fleet.Names(entry, vm.Count)...)
 	}
 	return append(names, slices.Sorted(maps.Keys(f.Zones))...)
+}
+
+// CompareNames puts web-2 before web-10.
+func CompareNames(a, b string) int {
+	stemA, stemB := strings.TrimRight(a, "0123456789"), strings.TrimRight(b, "0123456789")
+	return cmp.Or(cmp.Compare(stemA, stemB), cmp.Compare(len(a), len(b)), cmp.Compare(a, b))
 }
 
 // HasSecrets reports whether the spec holds anything that a key would seal.

@@ -16,32 +16,27 @@ func (f *File) Resolved() *File {
 		Networks: map[string]fleet.Network{}, Pools: map[string]fleet.Pool{}, VMs: map[string]fleet.VM{},
 		Zones: map[string]fleet.Zone{}, Volumes: map[string]fleet.Volume{},
 	}}
-	targets := f.Targets()
-	hostOf := func(kind fleet.HostKind, name string) string {
-		target, _ := fleet.FindTarget(targets, kind, name) // Load has checked it
-		return target.Name
-	}
 	for name, network := range f.Networks {
-		network.Host, network.Mode = hostOf(fleet.Libvirt, network.Host), cmp.Or(network.Mode, fleet.NAT)
+		network.Host, network.Mode = f.hostOf(fleet.Libvirt, network.Host), cmp.Or(network.Mode, fleet.NAT)
 		out.Networks[name] = network
 	}
 	for name, pool := range f.Pools {
-		pool.Host = hostOf(fleet.Libvirt, pool.Host)
+		pool.Host = f.hostOf(fleet.Libvirt, pool.Host)
 		out.Pools[name] = pool
 	}
 	for name, zone := range f.Zones {
-		zone.Host = hostOf(fleet.SmartOS, zone.Host)
+		zone.Host = f.hostOf(fleet.SmartOS, zone.Host)
 		out.Zones[name] = zone
 	}
 	for entry := range sorted(f.VMs) {
 		for _, member := range f.Members(entry) {
-			member.Host = hostOf(fleet.Libvirt, member.Host)
+			member.Host = f.hostOf(fleet.Libvirt, member.Host)
 			put(out.VMs, member.Name, member.Host, personalised(member))
 		}
 	}
 	for entry, volume := range sorted(f.Volumes) {
 		names := fleet.Names(entry, volume.Count)
-		volume.Host, volume.Count = hostOf(fleet.Salt, volume.Host), nil
+		volume.Host, volume.Count = f.hostOf(fleet.Salt, volume.Host), nil
 		for _, name := range names {
 			put(out.Volumes, name, volume.Host, volume)
 		}

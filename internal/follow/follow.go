@@ -34,11 +34,31 @@ type View interface {
 	Interval() time.Duration
 }
 
-// Own is Watch for whoever started the run. When ctx ends, the run is
-// cancelled and its undo is watched, until a second signal.
+// UntilSignal returns a context that ends with Ctrl-C or SIGTERM. Only the first
+// signal is caught, so that a second one ends a command that hangs.
+func UntilSignal(parent context.Context) context.Context {
+	ctx, end := context.WithCancelCause(parent)
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		first := <-signals
+		signal.Stop(signals)
+		if first == syscall.SIGTERM {
+			end(errTerminated)
+		}
+		end(nil)
+	}()
+	return ctx
+}
+
+// errTerminated is how a logout or a timeout ends a command. Nobody asked to undo its work.
+var errTerminated = fmt.Errorf("terminated: %w", context.Canceled)
+
+// Own is Watch for whoever started the run. After Ctrl-C the run is cancelled
+// and its undo is watched, until a second signal.
 func Own(ctx context.Context, run Run, view View) (fleet.Report, error) {
 	report, err := Watch(ctx, run, view)
-	if !errors.Is(err, ErrLeft) {
+	if !errors.Is(err, ErrLeft) || errors.Is(context.Cause(ctx), errTerminated) {
 		return report, err
 	}
 	undo, stop := signal.NotifyContext(context.WithoutCancel(ctx), os.Interrupt, syscall.SIGTERM)

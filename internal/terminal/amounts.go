@@ -49,7 +49,8 @@ func Bytes(bytes int64) string {
 	return rounded(float64(bytes)/size) + " " + name
 }
 
-func elapsed(d time.Duration) string {
+// Elapsed is a length of time for people, such as "4.1s" or "2m5s".
+func Elapsed(d time.Duration) string {
 	if d < time.Minute {
 		return fmt.Sprintf("%.1fs", max(d, 0).Seconds())
 	}

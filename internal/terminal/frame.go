@@ -27,7 +27,7 @@ func (p *Progress) frame(columns, rows int, now time.Time) []string {
 	for _, t := range shown {
 		lines = append(lines, p.line(t, spin, nameWidth, columns, now))
 	}
-	return append(lines, p.screen.fit(columns, cell{faint, p.footer(len(p.tasks) - len(shown))}, "", cell{faint, elapsed(now.Sub(p.began))}))
+	return append(lines, p.screen.fit(columns, cell{faint, p.footer(len(p.tasks) - len(shown))}, "", cell{faint, Elapsed(now.Sub(p.began))}))
 }
 
 // mostTelling keeps, in their order, the tasks that matter most: those that are
@@ -73,7 +73,7 @@ func (p *Progress) line(t task, spin string, nameWidth, columns int, now time.Ti
 		}
 	}
 	name := runewidth.FillRight(runewidth.Truncate(oneLine(t.name), nameWidth, "…"), nameWidth)
-	took := textIf(!t.started.IsZero() && !now.IsZero(), elapsed(now.Sub(t.started)))
+	took := textIf(!t.started.IsZero() && !now.IsZero(), Elapsed(now.Sub(t.started)))
 	if columns < nameWidth+4 {
 		return ""
 	}
@@ -133,7 +133,8 @@ func (s *Screen) Snapshot(progress fleet.Progress) {
 		}
 		rows = append(rows, []cell{mark, {bold, t.name}, {plain, text}})
 	}
-	for _, line := range s.align(rows) {
-		s.write(line + "\n")
+	if len(rows) > 0 {
+		s.write("\n")
 	}
+	s.writeRows(rows)
 }

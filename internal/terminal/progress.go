@@ -95,7 +95,7 @@ func (p *Progress) log(t task, track *track, now time.Time) {
 	retried := attempt != track.attempt && attempt <= triesInFull
 	if text != track.said || retried || (more != "" && now.Sub(track.saidAt) >= reminder) {
 		track.said, track.attempt, track.saidAt = text, attempt, now
-		p.screen.Say("%s", oneLine(fmt.Sprintf("%7s  %s: %s%s", elapsed(now.Sub(p.began)), t.name, text, more)))
+		p.screen.Say("%s", oneLine(fmt.Sprintf("%7s  %s: %s%s", Elapsed(now.Sub(p.began)), t.name, text, more)))
 	}
 }
 

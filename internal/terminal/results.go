@@ -64,7 +64,7 @@ func (s *Screen) Results(report fleet.Report, took time.Duration) {
 		endings.add(count(listed, func(r fleet.Result) bool { _, own := ending(r); return own == word }), word)
 	}
 	endings.add(len(report.Resources)-len(listed), "unchanged")
-	s.write(s.paint(bold, endings.String()+" in "+elapsed(took)+".") + "\n")
+	s.write(s.paint(bold, endings.String()+" in "+Elapsed(took)+".") + "\n")
 }
 
 // Warnings prints each distinct warning once.

@@ -14,7 +14,11 @@ func (s *Screen) Table(heading []string, rows [][]string) {
 	for _, row := range rows {
 		table = append(table, styled(plain, row))
 	}
-	for _, line := range s.align(table) {
+	s.writeRows(table)
+}
+
+func (s *Screen) writeRows(rows [][]cell) {
+	for _, line := range s.align(rows) {
 		s.write(line + "\n")
 	}
 }

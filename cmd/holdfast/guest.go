@@ -1,0 +1,57 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"os/exec"
+	"slices"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/holdfast-vm/holdfast/fleet"
+	"github.com/holdfast-vm/holdfast/internal/fault"
+	"github.com/holdfast-vm/holdfast/internal/fleetfile"
+)
+
+// findGuest returns the VM or zone of that name which the fleet owns, and the fleet file.
+func findGuest(cmd *cobra.Command, path, name string) (fleet.Resource, *fleetfile.File, error) {
+	file, found, err := optionalFile(cmd, path)
+	if err != nil {
+		return fleet.Resource{}, nil, err
+	}
+	asked, owner := file, ""
+	if found {
+		if asked, err = file.HostOf(name); err != nil {
+			return fleet.Resource{}, nil, err
+		}
+		owner = cmp.Or(file.Fleet, fleet.DefaultName)
+	}
+	inventory, err := takeInventory(cmd, asked, owner)
+	if err != nil {
+		return fleet.Resource{}, nil, err
+	}
+	guests := slices.DeleteFunc(inventory.Resources, func(r fleet.Resource) bool {
+		return (r.Name != name && r.Name+"@"+r.Host != name) || (r.Kind != fleet.KindVM && r.Kind != fleet.KindZone)
+	})
+	switch {
+	case len(guests) == 1:
+		return guests[0], file, nil
+	case len(inventory.Errors) > 0:
+		return fleet.Resource{}, nil, errors.New(inventory.Errors[0])
+	case found:
+		return fleet.Resource{}, nil, fault.Failed.Errorf("%s does not exist yet", name).WithHint("Create it with: holdfast apply")
+	default:
+		return fleet.Resource{}, nil, fault.Invalid.Errorf("holdfast has no guest %q on this machine", name).WithHint("Name its fleet file with -f.")
+	}
+}
+
+// become hands the process, with its terminal, signals and exit code, to another program.
+func become(argv []string) error {
+	program, err := exec.LookPath(argv[0])
+	if err != nil {
+		return fault.Failed.Errorf("the program %s is not on the PATH", argv[0])
+	}
+	return syscall.Exec(program, argv, os.Environ())
+}

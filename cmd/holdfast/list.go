@@ -1,0 +1,114 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/holdfast-vm/holdfast/fleet"
+	"github.com/holdfast-vm/holdfast/internal/fault"
+	"github.com/holdfast-vm/holdfast/internal/fleetfile"
+	"github.com/holdfast-vm/holdfast/internal/login"
+)
+
+func init() { register(newListCommand) }
+
+var listFormats = []string{"table", "json", "ansible", "ssh-config"}
+
+func newListCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "list",
+		Aliases: []string{"ls"},
+		Short:   "Show what exists, with its state, addresses and sizes",
+		Long: `Show what the file's fleet owns on the file's hosts. With --all, or where there is
+no fleet file, show what any fleet owns there.`,
+		Example: `  holdfast list
+  holdfast list --format ansible >inventory.ini
+  holdfast list --format ssh-config >~/.ssh/lab.conf`,
+		GroupID: groupFleet,
+		Args:    noArguments,
+	}
+	path, asJSON := fileFlag(cmd), jsonFlag(cmd)
+	all := cmd.Flags().BoolP("all", "a", false, "show every fleet on the hosts")
+	format := cmd.Flags().String("format", "table", "one of "+strings.Join(listFormats, ", "))
+	cmd.MarkFlagsMutuallyExclusive("json", "format")
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(listFormats, cobra.ShellCompDirectiveNoFileComp)))
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if *asJSON {
+			*format = "json"
+		}
+		if !slices.Contains(listFormats, *format) {
+			return fault.Invalid.Errorf("--format %q is not one of %s", *format, strings.Join(listFormats, ", "))
+		}
+		file, found, err := optionalFile(cmd, *path)
+		if err != nil {
+			return err
+		}
+		owner := cmp.Or(file.Fleet, fleet.DefaultName)
+		if *all || !found {
+			owner = ""
+		}
+		inventory, err := takeInventory(cmd, file, owner)
+		if err != nil {
+			return err
+		}
+		if err := showInventory(cmd, file, inventory, owner, *format); err != nil {
+			return err
+		}
+		for _, failure := range inventory.Errors {
+			stderr(cmd).Error(failure, "")
+		}
+		if len(inventory.Errors) > 0 {
+			return exitFailed
+		}
+		return nil
+	}
+	return cmd
+}
+
+// takeInventory reads what a fleet owns on the file's hosts, or what any does if owner is empty.
+func takeInventory(cmd *cobra.Command, file *fleetfile.File, owner string) (fleet.Inventory, error) {
+	s, err := dial(cmd, file.Hosts)
+	if err != nil {
+		return fleet.Inventory{}, err
+	}
+	defer s.Close()
+	// Only volumes need their entries: a Salt master cannot say which minions hold any.
+	inventory, err := s.List(cmd.Context(), fleet.Request{Spec: fleet.Spec{Fleet: owner, Volumes: file.Volumes}, Targets: s.Targets})
+	slices.SortStableFunc(inventory.Resources, func(a, b fleet.Resource) int {
+		return cmp.Or(cmp.Compare(a.Fleet, b.Fleet), cmp.Compare(a.Kind, b.Kind), fleetfile.CompareNames(a.Name, b.Name))
+	})
+	return inventory, err
+}
+
+// listing is the output of `list --json`.
+type listing struct {
+	OK bool `json:"ok"`
+	fleet.Inventory
+}
+
+func showInventory(cmd *cobra.Command, file *fleetfile.File, inventory fleet.Inventory, owner, format string) error {
+	switch format {
+	case "json":
+		return printJSON(cmd, listing{len(inventory.Errors) == 0, inventory})
+	case "table":
+		stdout(cmd).Inventory(inventory, owner)
+		return nil
+	}
+	var guests []login.Guest
+	for _, resource := range inventory.Resources {
+		switch guest, err := login.To(resource, file); {
+		case err == nil:
+			guests = append(guests, guest)
+		case !errors.Is(err, login.ErrNoGuest):
+			stderr(cmd).Warn(err.Error() + ", so it is left out")
+		}
+	}
+	if format == "ansible" {
+		return login.WriteAnsible(cmd.OutOrStdout(), guests)
+	}
+	return login.WriteSSHConfig(cmd.OutOrStdout(), guests)
+}
