@@ -55,8 +55,8 @@ func (h *saltHost) login(ctx context.Context, _ step.None) (step.None, error) {
 	return step.None{}, h.client.Login(ctx)
 }
 
-// submitter makes a step that publishes work under the workflow's job id. For
-// work that is not repeatable, Denied and Invalid mean that nothing was sent.
+// submitter makes a step that publishes work under the workflow's job id.
+// Denied and Invalid mean that nothing was sent, by this attempt or an earlier one.
 func submitter[Work any](client *salt.Client, callFor func(Work) (salt.Call, error)) func(context.Context, step.SaltSubmission[Work]) (step.SaltReceipt, error) {
 	return func(ctx context.Context, in step.SaltSubmission[Work]) (step.SaltReceipt, error) {
 		call, err := callFor(in.Work)
@@ -67,10 +67,15 @@ func submitter[Work any](client *salt.Client, callFor func(Work) (salt.Call, err
 			matched, err := client.Submit(ctx, in.JID, in.Minion, call)
 			return step.SaltReceipt{NoMinion: !matched}, err
 		}
-		if in.Repeatable || activity.GetInfo(ctx).Attempt == 1 {
+		var receipt step.SaltReceipt
+		switch {
+		case activity.GetInfo(ctx).Attempt == 1:
 			return send()
+		case in.Repeatable:
+			receipt, err = send()
+		default:
+			receipt, err = unlessRecorded(ctx, client, in.SaltTicket, send)
 		}
-		receipt, err := unlessRecorded(ctx, client, in.SaltTicket, send)
 		if classed := fault.Of(err); classed.Class == fault.Denied || classed.Class == fault.Invalid {
 			err = fault.Failed.Errorf("%w", err).WithHint(classed.Hint)
 		}

@@ -1,6 +1,9 @@
 package fleet
 
-import "regexp"
+import (
+	"regexp"
+	"time"
+)
 
 // SaltJob is the input of RunSaltJob: one function on one minion.
 type SaltJob struct {
@@ -16,7 +19,7 @@ type SaltJob struct {
 	Kwargs map[string]SecretValue `json:"kwargs,omitempty"`
 	// Repeatable allows a job that was lost to be sent again under a new job id.
 	Repeatable bool `json:"repeatable,omitempty"`
-	// Timeout bounds the wait for the result. Default 1h.
+	// Timeout bounds the wait for the result. Default 1h, and at most 24h.
 	Timeout Duration `json:"timeout,omitempty"`
 	// Targets are the hosts that the job may name. Default: those that the workers serve.
 	Targets []Target `json:"targets,omitempty"`
@@ -72,12 +75,18 @@ var (
 	saltFunctionPattern = regexp.MustCompile(`^\w{1,100}\.\w{1,100}$`)
 )
 
+// maxSaltTimeout is how long a stock master keeps a job, and so its result.
+const maxSaltTimeout = Duration(24 * time.Hour)
+
 // Validate checks the job alone.
 func (j SaltJob) Validate() Problems {
 	ps := validateScope("", j.Targets)
 	ps.checkMinion(j.Minion)
 	if !saltFunctionPattern.MatchString(j.Function) {
 		ps.add("function", "", "%.100q is not a function such as test.ping", j.Function)
+	}
+	if j.Timeout > maxSaltTimeout {
+		ps.add("timeout", "", "%s is more than the limit of %s", j.Timeout, maxSaltTimeout)
 	}
 	return ps
 }

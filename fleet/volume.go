@@ -1,5 +1,7 @@
 package fleet
 
+import "strings"
+
 // Volume is storage on a Salt minion, or a counted set of it. Set one of
 // sparse_loop and block_device.
 type Volume struct {
@@ -61,6 +63,9 @@ func (v Volume) validate() Problems {
 		ps = append(ps, v.SparseLoop.validate(v.Filesystem).Under("sparse_loop")...)
 	case v.BlockDevice != "":
 		ps.checkAbsolute("block_device", v.BlockDevice, "on the minion")
+		if strings.ContainsAny(v.BlockDevice, ` "'\`) {
+			ps.add("block_device", "Use another of the device's names.", "Salt's disk.dump cannot take a path with a space, a quote or a backslash")
+		}
 		if v.Count != nil && *v.Count > 1 {
 			ps.add("count", "Give each device an entry of its own.", "%d volumes cannot share one block device", *v.Count)
 		}

@@ -34,6 +34,12 @@ func runSaltJob(ctx workflow.Context, input json.RawMessage) (fleet.SaltResult, 
 		minion: job.Minion, summary: job.Function + " on " + job.Minion, repeatable: job.Repeatable,
 		deadline: workflow.Now(ctx).Add(cmp.Or(time.Duration(job.Timeout), defaultSaltTimeout)),
 	}
+	info := workflow.GetInfo(ctx)
+	shown := fleet.Result{Kind: "job", Name: s.summary, Host: job.Host, Action: "run", Status: fleet.Planned}
+	answerProgress(ctx, func() fleet.Progress {
+		now := fleet.ResourceProgress{Result: shown, Started: info.WorkflowStartTime, Workflow: info.WorkflowExecution.ID}
+		return fleet.Progress{ID: now.Workflow, Resources: []fleet.ResourceProgress{now}}
+	})
 	if err == nil {
 		s.host, _, err = findHost(ctx, job.Targets, fleet.Salt, job.Host)
 	}
@@ -50,8 +56,10 @@ func runSaltJob(ctx workflow.Context, input json.RawMessage) (fleet.SaltResult, 
 	}
 	if result.Outcome, err = s.conclude(returned, err); err != nil {
 		result.Error = message(err)
+		shown.Status, shown.Error = fleet.Failed, result.Error
+	} else {
+		result.OK, shown.Status = true, fleet.Done
 	}
-	result.OK = err == nil
 	return result, outcome(err, result)
 }
 

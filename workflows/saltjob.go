@@ -59,7 +59,7 @@ func runOnMinion[Work, Value any](ctx workflow.Context, s *saltRun,
 		if receipt.NoMinion {
 			return value, fmt.Errorf("%w %s", errNoMinion, s.minion)
 		}
-		s.sent = s.sent || s.repeatable || (!fault.Is(err, fault.Denied) && !fault.Is(err, fault.Invalid))
+		s.sent = s.sent || (!fault.Is(err, fault.Denied) && !fault.Is(err, fault.Invalid))
 		if err == nil {
 			value, err = awaitSaltResult(ctx, s, await)
 		}

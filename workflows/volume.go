@@ -37,26 +37,31 @@ func applyVolume(ctx workflow.Context, input json.RawMessage) (fleet.Result, err
 			return err
 		}
 		found, exists := storage.Volumes[req.Name]
-		if exists && volume.Matches(v.record, found) {
-			v.record = found.VolumeRecord
-			return v.complete(ctx, found.Finished)
-		}
-		if exists { // an unfinished claim of another shape, which holds no data
+		switch {
+		case found.Finished:
+			v.record.UUID = found.UUID
+			return v.attach(ctx)
+		case exists && volume.Matches(v.record, found):
+			return v.create(ctx, found.UUID)
+		case exists: // an unfinished claim of another shape, which holds no data
 			if _, err := v.change(ctx, step.AbandonVolume, found.VolumeRecord); err != nil {
 				return err
 			}
 		}
-		return v.create(ctx)
+		return v.create(ctx, newSaltUUID(ctx))
 	})
 }
 
 // create undoes its work unless the volume got far enough for someone to use it.
-func (v *volumeRun) create(ctx workflow.Context) error {
-	v.record.UUID = newSaltUUID(ctx)
+func (v *volumeRun) create(ctx workflow.Context, uuid string) error {
+	v.record.UUID, v.result.UUID = uuid, uuid
 	// The claim is seen through, since one that arrived after its own undo would stay.
 	_, err := v.change(uncancellable(ctx), step.ClaimVolume, v.record)
 	if err == nil {
-		err = v.complete(ctx, false)
+		_, err = v.change(ctx, step.FormatVolume, v.record)
+	}
+	if err == nil {
+		err = v.attach(ctx)
 	}
 	if err == nil {
 		return nil
@@ -74,14 +79,8 @@ func (v *volumeRun) create(ctx workflow.Context) error {
 	return err
 }
 
-// complete takes a claimed volume to a device with a path and a size.
-func (v *volumeRun) complete(ctx workflow.Context, formatted bool) error {
-	v.result.UUID = v.record.UUID
-	if !formatted {
-		if _, err := v.change(ctx, step.FormatVolume, v.record); err != nil {
-			return err
-		}
-	}
+// attach takes a formatted volume to a device with a path and a size.
+func (v *volumeRun) attach(ctx workflow.Context) error {
 	attached, err := v.change(ctx, step.AttachVolume, v.record)
 	if err != nil {
 		return err

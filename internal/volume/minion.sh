@@ -40,9 +40,10 @@ record() {
 
 save() {
   phase=$1
-  record >"$home/record.new" || { rm -f "$home/record.new"; exit 1; }
-  sync "$home/record.new"
-  mv "$home/record.new" "$home/$name.volume"
+  if ! { record >"$home/record.new" && sync "$home/record.new" && mv "$home/record.new" "$home/$name.volume"; }; then
+    rm -f "$home/record.new"
+    exit 1
+  fi
   sync "$home"
 }
 
@@ -69,8 +70,12 @@ in_use() {
     grep -qs "^[0-9]* [0-9]* $number " /proc/[0-9]*/mountinfo
 }
 
-loops() { [ ! -f "$image" ] || losetup --noheadings --output NAME --associated "$image"; }
-current_device() { if [ -n "$block_device" ]; then echo "$block_device"; else loops | head -n 1; fi; }
+# locate sets loops and device. A failure ends the script, since it must not pass for "detached".
+locate() {
+  loops=''
+  [ ! -f "$image" ] || loops=$(losetup --noheadings --output NAME --associated "$image") || exit 1
+  device=${block_device:-${loops%%[[:space:]]*}}
+}
 
 # claimant DEVICE prints the volume that has the device, under any of its names.
 claimant() (
@@ -78,7 +83,7 @@ claimant() (
   for file in "$home"/*.volume; do
     file=${file##*/}
     load "${file%.volume}" || continue
-    device=$(current_device)
+    locate
     if [ -b "$device" ] && [ "$(stat -Lc %t:%T "$device")" = "$number" ]; then echo "$name" && break; fi
   done
 )
@@ -111,7 +116,7 @@ show_volume() {
   echo "volume=$name"
   [ "$version" = 1 ] || return 0
   record
-  device=$(current_device)
+  locate
   if [ -b "$device" ]; then
     describe "$device"
     path=$(path_of "$device")
@@ -126,7 +131,8 @@ show_device() {
   printf 'device=%s\n' "$1"
   [ -b "$1" ] || return 0
   describe "$1"
-  printf '%s\n' "resolved=$(readlink -f "$1")" "claimant=$(claimant "$1")"
+  other=$(claimant "$1")
+  printf '%s\n' "resolved=$(readlink -f "$1")" "claimant=$other"
 }
 
 # inspect NAME DEVICE... reads every volume when NAME is empty.
@@ -193,21 +199,24 @@ format() {
 
 attach() {
   owned "$1" "$2" || refuse "the claim of $1 is gone"
-  [ -n "$(current_device)" ] || losetup --find "$image" 9<&-
-  device=$(current_device)
+  locate
+  [ -n "$device" ] || device=$(losetup --find --show "$image" 9<&-)
   [ -b "$(path_of "$device")" ] || udevadm trigger --action=change "$device" >/dev/null 2>&1 9<&- || true
 }
 
 remove() {
   owned "$1" "$2" || return 0
-  for device in $(loops); do
-    ! in_use "$device" || refuse "$device is in use: unmount it first"
-    losetup --detach "$device"
+  locate
+  for loop in $loops; do
+    ! in_use "$loop" || refuse "$loop is in use: unmount it first"
+    losetup --detach "$loop"
   done
   # The kernel detaches at the last close, and udev may be probing the device.
-  for _ in 1 2 3 4 5; do [ -z "$(loops)" ] || sleep 1; done
-  [ -z "$(loops)" ] || refuse "$(loops) is held open by a program"
-  rm -f "$image.new" "$image" "$home/$name.volume"
+  for pause in 0 1 1 1 2; do [ -z "$loops" ] || { sleep $pause && locate; }; done
+  [ -z "$loops" ] || refuse "$loops is held open by a program"
+  # The record goes last, so that no file is ever without one.
+  rm -f "$image.new" "$image"
+  rm -f "$home/$name.volume" "$home/record.new"
   sync "$home"
 }
 
@@ -217,7 +226,8 @@ abandon() {
     probe "$block_device"
     [ "$found_uuid" != "$uuid" ] || return 0
   fi
-  [ -n "$(loops)" ] || remove "$@"
+  locate
+  [ -n "$loops" ] || remove "$@"
 }
 
 action=$1

@@ -1,0 +1,70 @@
+package main
+
+import (
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/holdfast-vm/holdfast/internal/fault"
+	"github.com/holdfast-vm/holdfast/internal/fleetfile"
+	"github.com/holdfast-vm/holdfast/internal/saltimport"
+)
+
+func init() { register(newImportCommand) }
+
+func newImportCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "import", Short: "Turn another tool's declarations into a fleet file", GroupID: groupTools}
+	cmd.AddCommand(newImportSaltCommand())
+	return cmd
+}
+
+func newImportSaltCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "salt FILE",
+		Short: "Print the fleet file for virt.running and smartos.vm_present states",
+		Long: `Print the fleet file for the virt.running, virt.defined and smartos.vm_present
+states in FILE, which is SLS, the JSON of state.show_sls, or - for standard input.
+
+Simple Jinja is rendered. For pillar, grains and includes, import the output of
+state.show_sls. Whatever is not carried over is listed on standard error and at
+the top of the fleet file. No host is asked, and nothing is changed.`,
+		Example: `  holdfast import salt vms.sls > fleet.yaml
+  salt kvm1 state.show_sls vms --out=json | holdfast import salt - --libvirt qemu+ssh://root@kvm1/system`,
+		Args: cobra.ExactArgs(1),
+	}
+	var options saltimport.Options
+	cmd.Flags().StringVar(&options.Fleet, "fleet", "", "the fleet's `NAME`")
+	cmd.Flags().StringVar(&options.Libvirt, "libvirt", "", "the `URI` of the VMs' host (default: this machine)")
+	cmd.Flags().StringVar(&options.SmartOS, "smartos", "", "the `ADDRESS` of the zones' host, such as ssh://root@smart1 (default: this machine)")
+	cmd.Flags().StringVar(&options.Master, "master", "", "the `ADDRESS` that seeded minions connect to (default: salt)")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		name, source := "standard input", cmd.InOrStdin()
+		if args[0] != "-" {
+			file, err := os.Open(args[0])
+			if err != nil {
+				return fault.Invalid.Errorf("%w", err)
+			}
+			defer file.Close()
+			name, source = args[0], file
+		}
+		imported, err := saltimport.Import(name, source, options)
+		if err != nil {
+			return err
+		}
+		if _, err := io.WriteString(cmd.OutOrStdout(), imported.File); err != nil {
+			return err
+		}
+		screen := stderr(cmd)
+		for _, note := range imported.Notes {
+			screen.Warn(note)
+		}
+		if len(imported.Problems) == 0 {
+			return nil
+		}
+		screen.Error("the fleet file was printed, but these parts of it need mending", "")
+		screen.Problems(fleetfile.Unlocated(imported.Problems))
+		return exitFailed
+	}
+	return cmd
+}
