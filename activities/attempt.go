@@ -44,6 +44,11 @@ func serve[In, Out any](q queues, s step.Step[In, Out], do func(context.Context,
 	}, activity.RegisterOptions{Name: s.Name})
 }
 
+// serveChange registers a step that returns nothing.
+func serveChange[In any](q queues, s step.Step[In, step.None], do func(context.Context, In) error) {
+	serve(q, s, func(ctx context.Context, in In) (step.None, error) { return step.None{}, do(ctx, in) })
+}
+
 // attempt is one try of a step.
 type attempt struct {
 	beat atomic.Pointer[fleet.Beat]

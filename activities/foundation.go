@@ -13,6 +13,7 @@ import (
 	"github.com/holdfast-vm/holdfast/internal/foundation"
 	"github.com/holdfast-vm/holdfast/internal/libvirt"
 	"github.com/holdfast-vm/holdfast/internal/step"
+	"github.com/holdfast-vm/holdfast/internal/vm"
 )
 
 // foundations is the steps of a host's networks and pools.
@@ -93,7 +94,14 @@ func (f foundations) readTenants(ctx context.Context, query step.FoundationQuery
 }
 
 func leaves(domain *libvirt.Domain, query step.FoundationQuery) bool {
-	return query.Destroy && slices.Contains(query.VMs, domain.Name)
+	mark, _ := vm.MarkOf(domain.Config) // a domain whose mark cannot be read stays
+	if mark == nil || mark.Fleet != query.Fleet {
+		return false
+	}
+	if slices.Contains(query.VMs, domain.Name) {
+		return query.Destroy
+	}
+	return query.Prune
 }
 
 func (f foundations) list(ctx context.Context, owner string) (resources []fleet.Resource, err error) {
@@ -135,9 +143,4 @@ func (f foundations) list(ctx context.Context, owner string) (resources []fleet.
 		add(fleet.KindPool, pool.Name, pool.UUID, pool.Active)
 	}
 	return resources, nil
-}
-
-// serveFoundationChange registers a step that returns nothing.
-func serveFoundationChange[In any](q queues, s step.Step[In, step.None], do func(context.Context, In) error) {
-	serve(q, s, func(ctx context.Context, in In) (step.None, error) { return step.None{}, do(ctx, in) })
 }

@@ -18,10 +18,10 @@ func registerNetworks(q queues, host *libvirt.Host) {
 	f := foundations{host}
 	serve(q, step.SurveyFoundations, f.survey)
 	serve(q, step.ListFoundations, f.list)
-	serveFoundationChange(q, step.StopNetwork, f.stopNetwork)
-	serveFoundationChange(q, step.DefineNetwork, f.defineNetwork)
-	serveFoundationChange(q, step.RestoreNetwork, f.restoreNetwork)
-	serveFoundationChange(q, step.StartNetwork, f.startNetwork)
+	serveChange(q, step.StopNetwork, f.stopNetwork)
+	serveChange(q, step.DefineNetwork, f.defineNetwork)
+	serveChange(q, step.RestoreNetwork, f.restoreNetwork)
+	serveChange(q, step.StartNetwork, f.startNetwork)
 	serve(q, step.RemoveNetwork, f.removeNetwork)
 }
 

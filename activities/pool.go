@@ -15,8 +15,8 @@ import (
 
 func registerPools(q queues, host *libvirt.Host) {
 	f := foundations{host}
-	serveFoundationChange(q, step.DefinePool, f.definePool)
-	serveFoundationChange(q, step.StartPool, f.startPool)
+	serveChange(q, step.DefinePool, f.definePool)
+	serveChange(q, step.StartPool, f.startPool)
 	serve(q, step.RemovePool, f.removePool)
 }
 

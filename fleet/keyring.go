@@ -24,6 +24,8 @@ const (
 type Keyring struct {
 	sealing string
 	keys    map[string]cipher.AEAD
+	// digesting is derived from the sealing key, so that no key serves two purposes.
+	digesting []byte
 }
 
 // NewKey returns a random key, as one line of a key file.
@@ -56,7 +58,7 @@ func ParseKeyring(text string) (*Keyring, error) {
 			return nil, err
 		}
 		if ring.sealing == "" {
-			ring.sealing = id
+			ring.sealing, ring.digesting = id, keyedSum(key, []byte("holdfast digest"))
 		}
 	}
 	if ring.sealing == "" {

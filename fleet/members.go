@@ -26,19 +26,24 @@ func Names(entry string, count *int) []string {
 
 // Members returns the VMs of one entry of s.VMs, with defaults and count resolved.
 func (s Spec) Members(entry string) []VMRequest {
-	vm := overlay(s.Defaults, s.VMs[entry])
-	names := Names(entry, vm.Count)
-	vm.Count = nil
-	members := make([]VMRequest, len(names))
-	for i, name := range names {
-		member := VMRequest{Header: Header{Name: name, Fleet: s.Fleet}, VM: vm, Index: i + 1}
-		member.NICs = slices.Clone(vm.NICs)
-		for n := range member.NICs {
-			member.NICs[n] = member.NICs[n].countedUp(i)
-		}
-		members[i] = member.WithDefaults()
+	members := make([]VMRequest, len(Names(entry, s.VMs[entry].Count)))
+	for i := range members {
+		members[i] = s.Member(entry, i+1)
 	}
 	return members
+}
+
+// Member returns one VM of an entry. Index counts from 1.
+func (s Spec) Member(entry string, index int) VMRequest {
+	member := VMRequest{Header: Header{Name: entry, Fleet: s.Fleet}, VM: overlay(s.Defaults, s.VMs[entry]), Index: index}
+	if s.VMs[entry].Count != nil {
+		member.Name += "-" + strconv.Itoa(index)
+	}
+	member.Count, member.NICs = nil, slices.Clone(member.NICs)
+	for n, nic := range member.NICs {
+		member.NICs[n] = nic.countedUp(index - 1)
+	}
+	return member.WithDefaults()
 }
 
 // WithDefaults fills in each default that does not depend on the host.

@@ -72,10 +72,7 @@ type foundationName struct {
 
 // foundationsOf returns the networks and pools that an entry of spec.VMs names.
 func foundationsOf(spec fleet.Spec, entry string) (needs []foundationName) {
-	vm := spec.VMs[entry]
-	vm.Count = nil
-	spec.VMs = map[string]fleet.VM{entry: vm}
-	resolved := spec.Members(entry)[0]
+	resolved := spec.Member(entry, 1)
 	for _, nic := range resolved.NICs {
 		if nic.Network != "" {
 			needs = append(needs, foundationName{fleet.KindNetwork, nic.Network})
@@ -139,7 +136,7 @@ func (r *run) planFoundation(ctx workflow.Context, query step.FoundationQuery) (
 	if err != nil {
 		return step.FoundationPlan{}, err
 	}
-	return plans[0], r.adopt(plans[0].Plan)
+	return plans[0], r.adopt(ctx, plans[0].Plan)
 }
 
 // undoFoundation runs undo after a failure or a cancel. undo returns why it left something, or nothing.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
@@ -76,13 +77,43 @@ func (k resourceKind[R]) run(ctx workflow.Context, input json.RawMessage, body f
 
 // adopt makes a fresh plan the run's result. It refuses a plan that has
 // problems, or that loses data without consent. Asking for a destroy is consent to it.
-func (r *run) adopt(plan fleet.Result) error {
+func (r *run) adopt(ctx workflow.Context, plan fleet.Result) error {
 	plan.Kind, plan.Name, plan.Host, plan.Status = r.result.Kind, r.result.Name, r.result.Host, fleet.Planned
 	r.result = plan
+	workflow.SetCurrentDetails(ctx, describePlan(plan))
 	if problems := objections(plan, r.header.AllowDataLoss || plan.Action == fleet.Destroy); len(problems) > 0 {
 		return problems
 	}
 	return nil
+}
+
+// describePlan is the Markdown that Temporal's UI shows as a run's current details.
+func describePlan(plan fleet.Result) string {
+	text := fmt.Sprintf("**%s** %s `%s` on `%s`\n\n", plan.Action, plan.Kind, plan.Name, plan.Host)
+	for _, change := range plan.Changes {
+		line := change.Field + ": " + cmp.Or(change.To, "none")
+		if change.From != "" {
+			line += " (was " + change.From + ")"
+		}
+		text += "- `" + strings.NewReplacer("`", "'", "\n", " ").Replace(line) + "`\n"
+	}
+	return shorten(text, maxMessage)
+}
+
+// undo notes how the undoing of a failure went.
+func (r *run) undo(cause, undoErr error) error {
+	if r.undone = undoErr == nil; r.undone {
+		return cause
+	}
+	return errors.Join(cause, fmt.Errorf("undoing: %w", undoErr))
+}
+
+// remains notes what is left for the next run, if a step has failed.
+func (r *run) remains(err error, format string, args ...any) error {
+	if err != nil {
+		r.result.Remains = append(r.result.Remains, fmt.Sprintf(format, args...))
+	}
+	return err
 }
 
 func (r *run) finish(ctx workflow.Context, err error) (fleet.Result, error) {

@@ -33,7 +33,7 @@ func applyVolume(ctx workflow.Context, input json.RawMessage) (fleet.Result, err
 		if err != nil {
 			return err
 		}
-		if err := r.adopt(volume.Plan(v.minion, v.record, storage)); err != nil || r.result.Action == fleet.None {
+		if err := r.adopt(ctx, volume.Plan(v.minion, v.record, storage)); err != nil || r.result.Action == fleet.None {
 			return err
 		}
 		found, exists := storage.Volumes[req.Name]
@@ -127,7 +127,7 @@ func destroyVolume(ctx workflow.Context, input json.RawMessage) (fleet.Result, e
 		if err != nil {
 			return err
 		}
-		if err := r.adopt(volume.PlanRemoval(v.minion, r.header.Fleet, req.Name, storage)); err != nil || r.result.Action == fleet.None {
+		if err := r.adopt(ctx, volume.PlanRemoval(v.minion, r.header.Fleet, req.Name, storage)); err != nil || r.result.Action == fleet.None {
 			return err
 		}
 		if _, err = v.change(ctx, step.RemoveVolume, storage.Volumes[req.Name].VolumeRecord); err != nil {

@@ -108,10 +108,15 @@ func (h *Host) GreetSSH(ctx context.Context, address netip.Addr, bridged bool) e
 	defer func() { _ = conn.Close() }()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	banner, err := bufio.NewReader(conn).Peek(len("SSH-"))
-	if err == nil && string(banner) != "SSH-" {
-		err = errors.New("port 22 does not speak SSH")
+	switch {
+	case err != nil && h.address.transport == "ssh":
+		// The hypervisor may forbid forwarding.
+		return ErrNoRoute
+	case err == nil && string(banner) != "SSH-":
+		return errors.New("port 22 does not speak SSH")
+	default:
+		return err
 	}
-	return err
 }
 
 func isOnLink(address netip.Addr) bool {

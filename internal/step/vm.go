@@ -1,0 +1,205 @@
+package step
+
+import (
+	"time"
+
+	"github.com/holdfast-vm/holdfast/fleet"
+)
+
+// transferTimeout is for a step that may download or upload a whole image.
+const transferTimeout = 12 * time.Hour
+
+// Steps that read VMs. They change nothing.
+var (
+	// SurveyVMs plans all of a fleet's VMs on a host in one look.
+	SurveyVMs = Step[VMSurvey, []SurveyedVM]{Name: "SurveyVMs", Timeout: transferTimeout}
+	// PlanVM plans one VM under its lock, with all that the steps after it need.
+	PlanVM = Step[VMQuery, VMPlan]{Name: "PlanVM", Timeout: transferTimeout}
+	// ListVMs takes a fleet's name, or none for every fleet.
+	ListVMs = Step[string, []fleet.Resource]{Name: "ListVMs"}
+	// AwaitGuest returns the guest's addresses. It fails with fault.NotReady until the guest is ready.
+	AwaitGuest = Step[GuestWait, []string]{Name: "AwaitGuest"}
+	// ReadConsole returns the end of the guest's console.
+	ReadConsole = Step[Claim, fleet.Secret]{Name: "ReadConsole"}
+)
+
+// Steps that change a domain.
+var (
+	// ClaimDomain defines a diskless domain, which holds the name and records the volumes to come.
+	ClaimDomain = Step[Order, None]{Name: "ClaimDomain"}
+	// ReserveAddresses makes the VM's DHCP reservations the given ones.
+	ReserveAddresses = Step[Reservations, None]{Name: "ReserveAddresses"}
+	// DefineDomain gives the domain its shape, and attaches the new volumes.
+	DefineDomain = Step[Definition, None]{Name: "DefineDomain"}
+	// RestoreDomain puts back the definition from before DefineDomain.
+	RestoreDomain = Step[DomainBackup, None]{Name: "RestoreDomain"}
+	// PlugDevices gives a running guest the disks, NICs and media of its definition.
+	PlugDevices = Step[Claim, None]{Name: "PlugDevices"}
+	// StartDomain starts or resumes the guest.
+	StartDomain = Step[Claim, None]{Name: "StartDomain"}
+	// StopDomain asks the guest to shut down. It fails with fault.NotReady until it is off.
+	StopDomain = Step[Shutdown, None]{Name: "StopDomain"}
+	// CutPower stops the guest at once.
+	CutPower = Step[Claim, None]{Name: "CutPower"}
+	// RecordMinionKey notes that the master has accepted the seeded key.
+	RecordMinionKey = Step[Claim, None]{Name: "RecordMinionKey"}
+	// CondemnDomain marks the VM for removal, cuts its power, and returns what it holds.
+	CondemnDomain = Step[Condemnation, Holdings]{Name: "CondemnDomain"}
+	// UndefineDomain removes the VM's reservations, and then the domain.
+	UndefineDomain = Step[Claim, None]{Name: "UndefineDomain"}
+)
+
+// Claim names a VM. Steps act only on the domain that has this UUID and bears the fleet's mark.
+type Claim struct {
+	Fleet string `json:"fleet"`
+	Name  string `json:"name"`
+	UUID  string `json:"uuid"`
+}
+
+// VMSurvey says what SurveyVMs plans.
+type VMSurvey struct {
+	Spec    fleet.Spec `json:"spec"`
+	Destroy bool       `json:"destroy,omitempty"`
+	Prune   bool       `json:"prune,omitempty"`
+}
+
+// SurveyedVM is the plan for one VM of a fleet.
+type SurveyedVM struct {
+	Plan  fleet.Result `json:"plan"`
+	Entry string       `json:"entry,omitempty"`
+	// MaxUnavailable is set for a VM that takes part in a rolling restart.
+	MaxUnavailable int `json:"max_unavailable,omitempty"`
+}
+
+// VMQuery says what PlanVM plans.
+type VMQuery struct {
+	VM      fleet.VMRequest `json:"vm"`
+	Destroy bool            `json:"destroy,omitempty"`
+}
+
+// VMPlan is a plan, and the work that carries it out.
+type VMPlan struct {
+	Plan  fleet.Result `json:"plan"`
+	Claim Claim        `json:"claim"`
+	// Nonce is the randomness from which the run names its volumes.
+	Nonce string `json:"nonce,omitempty"`
+	// Abandoned is an earlier run's unfinished claim on the name, which goes first.
+	Abandoned *Claim `json:"abandoned,omitempty"`
+
+	Shape   Shape       `json:"shape,omitzero"`
+	Volumes []NewVolume `json:"volumes,omitempty"`
+	Grow    []Growth    `json:"grow,omitempty"`
+
+	// The steps that have work to do.
+	Reserve   bool `json:"reserve,omitempty"`
+	Stop      bool `json:"stop,omitempty"`
+	Define    bool `json:"define,omitempty"`
+	Plug      bool `json:"plug,omitempty"`
+	Start     bool `json:"start,omitempty"`
+	Tidy      bool `json:"tidy,omitempty"`
+	AcceptKey bool `json:"accept_key,omitempty"`
+
+	// Former is what an undo puts back.
+	Former             DomainBackup  `json:"former,omitzero"`
+	FormerReservations []Reservation `json:"former_reservations,omitempty"`
+	FormerMinion       Minion        `json:"former_minion,omitzero"`
+	// StaleLeases were given out before this run, so they show nothing about its boot.
+	StaleLeases []Lease `json:"stale_leases,omitempty"`
+}
+
+// Shape is the part of a domain that holdfast manages.
+type Shape struct {
+	CPUs      int        `json:"cpus"`
+	Memory    fleet.Size `json:"memory"`
+	UEFI      bool       `json:"uefi,omitempty"`
+	Autostart bool       `json:"autostart,omitempty"`
+	// Drives are in boot order.
+	Drives []Drive `json:"drives,omitempty"`
+	// NICs all have their MACs.
+	NICs         []fleet.NIC   `json:"nics,omitempty"`
+	Reservations []Reservation `json:"reservations,omitempty"`
+	// Images replaces the record of where the named disks came from.
+	Images map[string]Origin `json:"images,omitempty"`
+	// CloudInit and Seed are digests of secrets, so they are sealed too.
+	CloudInit  fleet.Secret `json:"cloud_init,omitzero"`
+	InstanceID fleet.Secret `json:"instance_id,omitzero"`
+	Seed       fleet.Secret `json:"seed,omitzero"`
+	Minion     Minion       `json:"minion,omitzero"`
+}
+
+// Drive is the volume of that name, or a CD-ROM at a path.
+type Drive struct {
+	Name  string `json:"name" xml:"name,attr"`
+	CDROM string `json:"cdrom,omitempty" xml:"path,attr"`
+}
+
+// Minion is a seeded Salt identity.
+type Minion struct {
+	ID          string `json:"id" xml:"id,attr"`
+	Fingerprint string `json:"fingerprint,omitempty" xml:"fingerprint,attr"`
+	AcceptOn    string `json:"accept_on,omitempty" xml:"accept-on,attr,omitempty"`
+}
+
+// Reservation is a fixed address in a network's DHCP.
+type Reservation struct {
+	Network string `json:"network" xml:"network,attr"`
+	MAC     string `json:"mac" xml:"mac,attr"`
+	Address string `json:"address" xml:"address,attr"`
+}
+
+// Reservations are all that a VM should have.
+type Reservations struct {
+	Claim
+	Wanted []Reservation `json:"wanted,omitempty"`
+}
+
+// Lease is an address that DHCP gave out.
+type Lease struct {
+	MAC     string `json:"mac"`
+	Address string `json:"address"`
+	Expires int64  `json:"expires"`
+}
+
+// Definition is a domain as it should be.
+type Definition struct {
+	Claim
+	Shape Shape `json:"shape"`
+	// Volumes are new, and verified.
+	Volumes []Volume `json:"volumes,omitempty"`
+}
+
+// DomainBackup is a domain as it was. Its XML may hold passwords.
+type DomainBackup struct {
+	Claim
+	XML       fleet.Secret `json:"xml,omitzero"`
+	Autostart bool         `json:"autostart,omitempty"`
+	Running   bool         `json:"running,omitempty"`
+}
+
+// Shutdown gives a guest time to stop.
+type Shutdown struct {
+	Claim
+	Patience fleet.Duration `json:"patience"`
+}
+
+// GuestWait is what a started guest must reach, and how soon.
+type GuestWait struct {
+	Claim
+	For         fleet.Wait     `json:"for"`
+	Patience    fleet.Duration `json:"patience"`
+	StaleLeases []Lease        `json:"stale_leases,omitempty"`
+}
+
+// Condemnation says under which condition a VM may be removed.
+type Condemnation struct {
+	Claim
+	// IfUnfinished spares a VM that has been completed, and IfOff one that runs.
+	IfUnfinished bool `json:"if_unfinished,omitempty"`
+	IfOff        bool `json:"if_off,omitempty"`
+}
+
+// Holdings are what must go before a domain does.
+type Holdings struct {
+	Volumes []Volume `json:"volumes,omitempty"`
+	Minion  Minion   `json:"minion,omitzero"`
+}
