@@ -27,7 +27,7 @@ func (h *libvirtHost) uploadImage(ctx context.Context, in step.Upload) (step.Fil
 	if in.AsBase {
 		return h.uploadBase(ctx, in, source)
 	}
-	content, err := source.As(in.Volume.Format, in.Volume.Size)
+	content, err := source.As(in.Volume.Format, sizeToWrite(in.Volume.Volume, source))
 	if err != nil {
 		return step.Filled{}, err
 	}
@@ -51,7 +51,7 @@ func (h *libvirtHost) seedImage(ctx context.Context, in step.Seeding) (step.Fill
 	if volume.Overlay {
 		content, err = disk.Overlay(volume.BasePath, volume.BaseFormat, volume.Size)
 	} else {
-		content, err = disk.As(volume.Format, volume.Size)
+		content, err = disk.As(volume.Format, sizeToWrite(volume.Volume, source))
 	}
 	if err != nil {
 		return step.Filled{}, err
@@ -70,6 +70,14 @@ func (h *libvirtHost) buildCloudInitISO(ctx context.Context, in step.CloudInitIS
 	}
 	iso = append(iso, make([]byte, max(in.Volume.Size-int64(len(iso)), 0))...)
 	return step.Filled{Stored: int64(len(iso))}, h.fillPending(ctx, in.Upload, sparse.Bytes(iso))
+}
+
+// sizeToWrite stops at the image's end on a device, which has its size already and would write and read every zero.
+func sizeToWrite(volume step.Volume, source *image.Image) int64 {
+	if volume.Block {
+		return source.VirtualSize
+	}
+	return volume.Size
 }
 
 func (h *libvirtHost) openImage(ctx context.Context, volume step.NewVolume) (*image.Image, error) {

@@ -99,5 +99,5 @@ func logTail(t testing.TB, path string) {
 	if !t.Failed() || err != nil || len(text) == 0 {
 		return
 	}
-	t.Logf("end of %s:\n%s", path, text[max(0, len(text)-3000):])
+	t.Logf("end of %s:\n%s", path, text[max(0, len(text)-800):])
 }

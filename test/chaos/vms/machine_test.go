@@ -2,7 +2,6 @@ package vms
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"os/exec"
 	"slices"
@@ -91,25 +90,9 @@ func (m *machine) fleetFile() string {
 	return file.String()
 }
 
-// bootSector is a whole guest, which costs no processor time and writes
-// nothing: it sleeps until the ACPI power button is pressed, then powers off.
-var bootSector = []byte{
-	0xfb,                                     // sti
-	0xba, 0x02, 0x06, 0xb8, 0x00, 0x01, 0xef, // out PM1_EN, PWRBTN_EN
-	0xf4,                   // hlt
-	0xba, 0x00, 0x06, 0xed, // in PM1_STS
-	0xf6, 0xc4, 0x01, 0x74, 0xf6, // back to hlt unless PWRBTN_STS
-	0xba, 0x04, 0x06, 0xb8, 0x00, 0x20, 0xef, // out PM1_CNT, SLP_EN
-	0xeb, 0xfe, // jmp $
-}
-
 // guestImage returns the raw bytes of an image that takes several stream packets, and ends in a hole.
 func guestImage(variant byte) []byte {
-	raw := make([]byte, imageSize)
-	_, _ = rand.NewChaCha8([32]byte{variant}).Read(raw[512:imageData])
-	copy(raw, bootSector)
-	raw[510], raw[511] = 0x55, 0xaa
-	return raw
+	return harness.IdleGuest(variant, imageData, imageSize)
 }
 
 func writeQCOW2(t testing.TB, path string, raw []byte) {
