@@ -49,7 +49,7 @@ var (
 	UndefineDomain = Step[Claim, None]{Name: "UndefineDomain"}
 )
 
-// Claim names a VM. Steps act only on the domain that has this UUID and bears the fleet's mark.
+// Claim names a VM or a zone. Steps act only on the one that has this UUID and bears the fleet's mark.
 type Claim struct {
 	Fleet string `json:"fleet"`
 	Name  string `json:"name"`

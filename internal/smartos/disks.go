@@ -1,0 +1,246 @@
+package smartos
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+
+	"github.com/holdfast-vm/holdfast/fleet"
+)
+
+const (
+	roomProperty = "flexible_disk_size"
+	// noCloudRoom is what vmadm adds to flexible_disk_size for the cloud-init disk that it makes itself.
+	noCloudRoom = 16
+)
+
+var diskName = regexp.MustCompile(`(?:^|[/-])(disk[0-9]+)$`)
+
+// isBorrowed reports whether a disk is a file or device that vmadm does not make.
+func isBorrowed(disk Values) bool { return disk.text("media") == "cdrom" || disk.is("nocreate") }
+
+// nameOf is diskN for one of the zone's own volumes, and else the path.
+func (d *Diff) nameOf(disk Values) string {
+	own := regexp.MustCompile(regexp.QuoteMeta(d.zone.UUID()) + `[/-](disk[0-9]+)$`)
+	if match := own.FindStringSubmatch(disk.text("path")); match != nil {
+		return match[1]
+	}
+	return disk.text("path")
+}
+
+func (d *Diff) noCloudPath() string {
+	return d.zone.object("internal_metadata").text("cloudinit_nocloud_path")
+}
+
+// declaredDisks names each disk. Those of a list count from disk0.
+func (d *Diff) declaredDisks() ([]device, bool) {
+	disks, declared := d.want.devices("disks")
+	taken := map[string]bool{d.nameOf(Values{"path": encode(d.noCloudPath())}): true}
+	for i, disk := range disks {
+		given := cmp.Or(disk.values.text("path"), disk.id)
+		if isBorrowed(disk.values) {
+			disks[i].id, disk.values["path"] = given, encode(given)
+			continue
+		}
+		disks[i].id = ""
+		if delete(disk.values, "path"); given != "" {
+			disks[i].id = diskName.FindStringSubmatch(given)[1]
+			taken[disks[i].id] = true
+		}
+	}
+	for i := range disks {
+		if disks[i].id == "" {
+			disks[i].id = takeLowest(taken)
+		}
+	}
+	return disks, declared
+}
+
+func takeLowest(taken map[string]bool) string {
+	for n := 0; ; n++ {
+		if name := fmt.Sprint("disk", n); !taken[name] {
+			taken[name] = true
+			return name
+		}
+	}
+}
+
+// newDisks returns the payloads of disks to add, in the order that gives each its name, and their size.
+func (d *Diff) newDisks(disks []device, zoneUUID string) (payloads []Values, size int64) {
+	taken := map[string]bool{}
+	for _, have := range d.zone.devices("disks") {
+		taken[d.nameOf(have)] = true
+	}
+	// A borrowed disk keeps its place, since the order decides the slots.
+	own := slices.DeleteFunc(slices.Clone(disks), func(disk device) bool { return isBorrowed(disk.values) })
+	slices.SortFunc(own, func(a, b device) int { return cmp.Or(cmp.Compare(len(a.id), len(b.id)), cmp.Compare(a.id, b.id)) })
+	for _, disk := range disks {
+		if !isBorrowed(disk.values) {
+			disk, own = own[0], own[1:]
+			if name := takeLowest(taken); name != disk.id {
+				d.refuse(disk.path, "Call it "+name+".", "vmadm would name this disk %s: it takes the lowest free number", name)
+			}
+			size += d.sizeOfNew(disk)
+		}
+		if d.brand == bhyve && !disk.values.has("uuid") {
+			// With this, vmadm refuses to add the disk twice.
+			disk.values["uuid"] = encode(derivedUUID(zoneUUID, disk.id))
+		}
+		disk.values["media"] = encode(cmp.Or(disk.values.text("media"), "disk"))
+		delete(disk.values, "dangerous_allow_shrink")
+		payloads = append(payloads, disk.values)
+		d.change(fleet.Change{Field: "disks." + disk.id, To: describeDisk(disk.values), How: fleet.WhileStopped})
+	}
+	return payloads, size
+}
+
+func describeDisk(disk Values) string {
+	switch {
+	case isBorrowed(disk):
+		return cmp.Or(disk.text("media"), "disk")
+	case disk.has("size"):
+		return (fleet.Size(disk.number("size")) * fleet.MiB).String()
+	default:
+		return "from the image " + disk.text("image_uuid")
+	}
+}
+
+func (d *Diff) sizeOfNew(disk device) int64 {
+	size := disk.values.number("size")
+	if !disk.values.has("image_uuid") {
+		if size == 0 {
+			d.refuse(disk.path, "", "a new disk needs a size or an image_uuid")
+		}
+		return size
+	}
+	image := d.need(disk.path, disk.values)
+	if image == nil {
+		return size
+	}
+	least, _ := image.Size.Int64()
+	switch {
+	case size == 0 || size == least:
+		delete(disk.values, "size")
+		return least
+	case size < least:
+		d.refuse(disk.path+".size", "Leave size out.", "%d is smaller than the image, which holds %d", size, least)
+	case d.brand == kvm:
+		d.refuse(disk.path+".size", "Leave size out, and add a second disk.", "a kvm disk has the size of its image, which is %d", least)
+	}
+	return size
+}
+
+func (d *Diff) compareDisks() {
+	wanted, declared := d.declaredDisks()
+	had := slices.DeleteFunc(d.zone.devices("disks"), func(have Values) bool { return have.text("path") == d.noCloudPath() })
+	var added []device
+	var gained, freed int64
+	for _, want := range wanted {
+		i := slices.IndexFunc(had, func(have Values) bool { return d.nameOf(have) == want.id })
+		if i < 0 {
+			added = append(added, want)
+			continue
+		}
+		growth := d.compareDisk(want, had[i])
+		gained, freed, had = gained+max(growth, 0), freed+max(-growth, 0), slices.Delete(had, i, i+1)
+	}
+	payloads, size := d.newDisks(added, d.zone.UUID())
+	if len(payloads) > 0 {
+		d.main["add_disks"] = encode(payloads)
+	}
+	for _, have := range had {
+		if declared {
+			d.irreversible.add("remove_disks", have["path"])
+			// vmadm destroys a volume that it was only lent, too.
+			d.change(fleet.Change{Field: "disks." + d.nameOf(have), From: describeDisk(have), How: fleet.WhileStopped, DataLoss: have.text("media") != "cdrom"})
+			freed += have.number("size")
+		}
+	}
+	if d.brand == bhyve {
+		d.compareRoom(gained+size, freed)
+	}
+}
+
+// compareDisk returns by how much the disk grows.
+func (d *Diff) compareDisk(want device, have Values) (growth int64) {
+	update := Values{}
+	for _, name := range want.values.names() {
+		unread := slices.Contains([]string{"nocreate", "dangerous_allow_shrink", "image_name", "image_size", "path"}, name)
+		if unread || name == "size" && isBorrowed(want.values) || !differs(name, want.values, have) {
+			continue
+		}
+		path := want.path + "." + name
+		change := fleet.Change{Field: "disks." + want.id + "." + name, From: have.text(name), To: want.values.text(name), How: fleet.WhileStopped}
+		switch name {
+		case "block_size", "image_uuid", "zpool", "media":
+			d.impossible(path, change, "Add another disk.")
+		case "size":
+			growth = d.resize(path, change, want.values, have)
+		case "compression", "refreservation":
+			change.How = fleet.Live
+			fallthrough
+		default:
+			update[name] = want.values[name]
+			d.change(change)
+		}
+	}
+	if len(update) > 0 {
+		update["path"] = have["path"]
+		d.main.add("update_disks", encode(update))
+	}
+	return growth
+}
+
+func (d *Diff) resize(path string, change fleet.Change, want, have Values) (growth int64) {
+	growth, update := want.number("size")-have.number("size"), Values{"path": have["path"], "size": want["size"]}
+	switch {
+	case d.brand == kvm:
+		d.impossible(path, change, "Add another disk.")
+		return 0
+	case growth < 0 && !want.is("dangerous_allow_shrink"):
+		d.impossible(path, change, "A disk shrinks only with dangerous_allow_shrink, which cuts off its data.")
+		return 0
+	case growth < 0:
+		update["dangerous_allow_shrink"], change.DataLoss = encode(true), true
+	}
+	d.irreversible.add("update_disks", encode(update))
+	d.change(change)
+	return growth
+}
+
+// compareRoom makes room for new disks while the old ones are still there, and gives it back afterwards.
+func (d *Diff) compareRoom(gained, freed int64) {
+	now, used := d.zone.number(roomProperty), int64(0)
+	for _, disk := range d.zone.devices("disks") {
+		used += disk.number("size")
+	}
+	if d.zone.has("free_space") && now > 0 {
+		// Snapshots take room too.
+		used = max(used, now-d.zone.number("free_space"))
+	}
+	want, peak := d.want.values.number(roomProperty), used+gained
+	if want > 0 && d.noCloudPath() != "" {
+		want += noCloudRoom
+	}
+	switch hint := "Set flexible_disk_size to " + mebibytes(peak-freed) + " or more."; {
+	case want == 0 && gained > 0 && peak > now:
+		d.refuse("vmconfig."+roomProperty, "Set flexible_disk_size to "+mebibytes(peak)+" or more.", "the zone has no room for %d MiB more of disks", gained)
+	case want == 0:
+	case want < peak-freed && (gained > 0 || want != now):
+		d.refuse("vmconfig."+roomProperty, hint, "%d is less than the %d MiB that the disks and their snapshots take", want, peak-freed)
+	default:
+		if gained == 0 {
+			peak = 0
+		}
+		if highest := max(want, peak); highest > now {
+			d.moreRoom[roomProperty] = encode(highest)
+		}
+		if want < max(now, peak) {
+			d.lessRoom[roomProperty] = encode(want)
+		}
+		if want != now {
+			d.change(fleet.Change{Field: roomProperty, From: d.zone.text(roomProperty), To: mebibytes(want), How: fleet.Live})
+		}
+	}
+}
