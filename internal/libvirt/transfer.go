@@ -172,12 +172,31 @@ func dataRuns(chunk []byte) []sparse.Extent {
 	return runs
 }
 
+// mismatch is where a volume stops holding what was sent to it.
+type mismatch struct {
+	position int64
+	short    bool
+}
+
+func (mismatch) Error() string { return "the volume differs" }
+
+// verify reads again when the volume seems short: under load, the daemon sometimes ends a download before its first byte.
 func (h *Host) verify(ctx context.Context, volume VolumeRef, source source, progress Progress) error {
-	var position, done int64
-	differs := func() error {
-		return fault.Failed.Errorf("volume %s does not hold what was sent to it, from about byte %d", volume, position).
-			WithHint(fmt.Sprintf("Check that pool %s has room: libvirt does not report a full pool.", volume.Pool))
+	for try := 1; ; try++ {
+		err := h.compare(ctx, volume, source, progress)
+		found, differs := errors.AsType[mismatch](err)
+		if !differs {
+			return err
+		}
+		if !found.short || try == instantTries {
+			return fault.Failed.Errorf("volume %s does not hold what was sent to it, from about byte %d", volume, found.position).
+				WithHint(fmt.Sprintf("Check that pool %s has room: libvirt does not report a full pool.", volume.Pool))
+		}
 	}
+}
+
+func (h *Host) compare(ctx context.Context, volume VolumeRef, source source, progress Progress) error {
+	var position, done int64
 	extents := source.extents
 	// check compares the next length bytes of the content with data, or with zeros when data is nil.
 	check := func(data []byte, length int64) error {
@@ -212,7 +231,7 @@ func (h *Host) verify(ctx context.Context, volume VolumeRef, source source, prog
 				progress(done, source.total)
 			}
 			if !bytes.Equal(got, want) {
-				return differs()
+				return fault.Failed.Errorf("%w", mismatch{position: position})
 			}
 			position += int64(len(want))
 		}
@@ -222,7 +241,7 @@ func (h *Host) verify(ctx context.Context, volume VolumeRef, source source, prog
 		return err
 	}
 	if position < source.Size() {
-		return differs()
+		return mismatch{position: position, short: true}
 	}
 	return nil
 }

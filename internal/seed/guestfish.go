@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"regexp"
 	"runtime"
 	"slices"
 	"strconv"
@@ -26,8 +27,7 @@ const (
 	callTimeout = 15 * time.Minute
 	maxReply    = 16 << 20
 	// trayPath is guestfish's name for the first of its extra files.
-	trayPath    = "/dev/fd/3"
-	errorPrefix = "libguestfs: error: "
+	trayPath = "/dev/fd/3"
 
 	// undertaker waits for its input to close, which happens however this
 	// process ends. Then it kills a process group and removes a directory.
@@ -153,16 +153,14 @@ func (g *guestfish) call(ctx context.Context, command string, args ...string) (s
 	return "", fault.Interrupted.Errorf("guestfish ended during its call %s", command)
 }
 
+// errorLine is an error of libguestfs's, or guestfish's own about a call that it cannot parse.
+var errorLine = regexp.MustCompile(`(?m)^(?:\*stdin\*:[0-9]+: )?(?:libguestfs: error|guestfish|error): (.*)`)
+
 func parseReply(reply string) (string, error) {
-	reply = strings.TrimSuffix(reply, "\n")
-	// guestfish itself complains of a call that it cannot parse.
-	for _, prefix := range []string{errorPrefix, "guestfish: ", "error: "} {
-		if _, message, failed := strings.Cut("\n"+reply, "\n"+prefix); failed {
-			message, _, _ = strings.Cut(message, "\n")
-			return "", callError(strings.TrimSpace(message))
-		}
+	if match := errorLine.FindStringSubmatch(reply); match != nil {
+		return "", callError(strings.TrimSpace(match[1]))
 	}
-	return reply, nil
+	return strings.TrimSuffix(reply, "\n"), nil
 }
 
 // quote keeps any text one argument. guestfish cannot take a zero byte, and refuses its escape.

@@ -8,11 +8,14 @@ package harness
 
 import (
 	"bytes"
+	"encoding/base64"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -100,4 +103,31 @@ func logTail(t testing.TB, path string) {
 		return
 	}
 	t.Logf("end of %s:\n%s", path, text[max(0, len(text)-800):])
+}
+
+// ExpectNowhere fails if any file under the directories holds the text, plainly or in base64.
+func ExpectNowhere(t testing.TB, text string, dirs ...string) {
+	t.Helper()
+	forms := []string{text}
+	for shift := range 3 {
+		// The first and last characters depend on the neighbouring bytes.
+		encoded := base64.RawStdEncoding.EncodeToString(append(make([]byte, shift), text...))
+		forms = append(forms, encoded[4:len(encoded)-2])
+	}
+	searched := 0
+	for _, dir := range dirs {
+		Check(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+			if err != nil || !entry.Type().IsRegular() {
+				return nil
+			}
+			content, _ := os.ReadFile(path) // it may be gone by now
+			if searched++; slices.ContainsFunc(forms, func(form string) bool { return bytes.Contains(content, []byte(form)) }) {
+				t.Errorf("%s holds %q", path, text)
+			}
+			return nil
+		}))
+	}
+	if searched == 0 {
+		t.Errorf("there is no file under %q", dirs)
+	}
 }

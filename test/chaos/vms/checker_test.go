@@ -125,7 +125,7 @@ func (in *inspection) flaw(attached drive, before, after *machine) string {
 		return "is attached but does not exist"
 	}
 	if attached.Device == "cdrom" {
-		userData, err := exec.Command("isoinfo", "-R", "-x", "/user-data", "-i", path).Output()
+		userData, err := exec.Command("isoinfo", "-x", "/user-data;1", "-i", path).Output()
 		holds := func(m *machine) bool { return m != nil && m.userData != "" && m.userData == string(userData) }
 		if err != nil || !holds(before) && !holds(after) {
 			return fmt.Sprintf("holds the user-data %q (%v)", userData, err)

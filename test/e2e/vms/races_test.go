@@ -76,7 +76,7 @@ func (s *site) createAndDestroyFifty() {
 	equal(s.t, "ISOs", len(isos), 50)
 	for _, iso := range isos {
 		name, _, _ := strings.Cut(iso, "_")
-		equal(s.t, iso, harness.Output(s.t, exec.Command("isoinfo", "-R", "-x", "/user-data", "-i", s.inPool(iso))), "#cloud-config\nhostname: "+name)
+		equal(s.t, iso, harness.Output(s.t, exec.Command("isoinfo", "-x", "/user-data;1", "-i", s.inPool(iso))), "#cloud-config\nhostname: "+name)
 	}
 	equal(s.t, "bases", len(s.bases()), 1)
 	s.destroy()

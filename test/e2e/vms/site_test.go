@@ -123,7 +123,7 @@ func (s *site) expectImage(domain, serial, image string) {
 
 func (s *site) userData(domain string) string {
 	s.t.Helper()
-	return harness.Output(s.t, s.Command("isoinfo", "-R", "-x", "/user-data", "-i", s.drivePath(domain, "cidata.iso")))
+	return harness.Output(s.t, s.Command("isoinfo", "-x", "/user-data;1", "-i", s.drivePath(domain, "cidata.iso")))
 }
 
 // boot is the id of a running domain, which changes each time that it is started.

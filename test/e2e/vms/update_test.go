@@ -82,11 +82,15 @@ func TestRestartKeepsIdentityAndOthersAdditions(t *testing.T) {
 func TestChangeThatCannotStartLeavesTheOldDefinitionRunning(t *testing.T) {
 	s := newSite(t)
 	s.apply(idle("nics: [{address: 192.168.177.5}]"))
-	before := s.Virsh("dumpxml", "web", "--inactive") + fmt.Sprint(s.Volumes("default"))
+	// libvirt writes the mark with a prefix or without, by the call that set it.
+	host := func() string {
+		return strings.NewReplacer("holdfast:vm", "vm", ":holdfast=", "=", "<holdfast:", "<").Replace(s.Virsh("dumpxml", "web", "--inactive")) + fmt.Sprint(s.Volumes("default"))
+	}
+	before := host()
 	outcome := s.run(idle("memory: 96, autostart: true, nics: [{bridge: nowhere0}], disks: [{name: root, image: ./idle.raw, size: 64}, {name: new, size: 8}]"), "apply")
 	equal(t, "status", outcome.Expect(1, "nowhere0", "No such device").Resource("web").Status, fleet.Undone)
 	equal(t, "state", s.Virsh("domstate", "web"), "running")
-	equal(t, "definition and volumes", s.Virsh("dumpxml", "web", "--inactive")+fmt.Sprint(s.Volumes("default")), before)
+	equal(t, "definition and volumes", host(), before)
 	s.run(idle("nics: [{address: 192.168.177.5}]"), "plan", "--exit-code").Expect(0)
 }
 

@@ -1,0 +1,2 @@
+// Package zones tests the holdfast binary against the stand-in vmadm and imgadm.
+package zones
