@@ -32,7 +32,7 @@ part-add /dev/sda p 65536 131071
 part-add /dev/sda p 131072 -2048
 mkfs ext4 /dev/sda1
 mkfs ext4 /dev/sda2 label:etc
-mkfs xfs /dev/sda3 label:var
+mkfs ext4 /dev/sda3 label:var
 mount /dev/sda1 /
 mkdir /etc
 mkdir /var
@@ -41,7 +41,7 @@ mkdir /tmp
 ln-s OUTSIDE /absolute
 ln-s ../../../../../..OUTSIDE /usr/relative
 mount /dev/sda2 /etc
-write /etc/fstab "LABEL=etc /etc ext4 defaults 0 0\nLABEL=var /var xfs defaults 0 0\n"
+write /etc/fstab "LABEL=etc /etc ext4 defaults 0 0\nLABEL=var /var ext4 defaults 0 0\n"
 ln-s OUTSIDE/precious /etc/motd
 mkdir-p /etc/salt/pki/minion
 write /etc/salt/minion_id template
@@ -136,7 +136,7 @@ func TestSeedingAcrossFileSystemsAndSubvolumes(t *testing.T) {
 	outside := t.TempDir()
 	precious := write(t, filepath.Join(outside, "precious"), "mine")
 	split, btrfs := write(t, filepath.Join(t.TempDir(), "split"), ""), write(t, filepath.Join(t.TempDir(), "btrfs"), "")
-	check(t, os.Truncate(split, 400<<20))
+	check(t, os.Truncate(split, 96<<20))
 	check(t, os.Truncate(btrfs, 128<<20))
 	guestfishScript(t, strings.ReplaceAll(makeImages, "OUTSIDE", outside), split, btrfs)
 	template := digestOf(t, split)

@@ -1,6 +1,7 @@
 package smartos
 
 import (
+	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
@@ -74,7 +75,8 @@ func addLXVars(payload Values, image Image) {
 	metadata, config := payload.object("internal_metadata"), image.Tags.object("docker:config")
 	for _, name := range config.names() {
 		// Metadata is flat, so a list or an object goes in as its JSON.
-		value := string(config[name])
+		compact, _ := json.Marshal(config[name]) // it was read as JSON
+		value := string(compact)
 		if strings.HasPrefix(value, `"`) {
 			value = config.text(name)
 		}

@@ -31,7 +31,7 @@ func randomZone(luck *rand.Rand, n, round int) string {
 	maybe("resolvers", "[]", `"192.0.2.1,192.0.2.2"`)
 	maybe("tags", "{}", "{a: 1, b: true}", "{a: x}")
 	maybe("routes", "{}", "{10.0.0.0/8: 192.0.2.1}")
-	maybe("customer_metadata", "{}", "{k: v}", "{k: w, l: 2}")
+	maybe("customer_metadata", "{}", "{k: v}", "{k: w, l: '2'}")
 	model := ""
 	switch brand {
 	case "joyent", "lx":

@@ -70,15 +70,15 @@ func TestWhatVmadmWouldDropOrCannotDoIsRefused(t *testing.T) {
 	const disk = "disks: {disk0: {size: 100, model: virtio}}"
 	s.apply(entry("", "brand: kvm, "+disk), "create")
 	for vmconfig, text := range map[string]string{
-		"vcpu: 2":                                         `Did you mean "vcpus"`,
-		"bootrom: uefi":                                   "vmadm would ignore bootrom",
-		"brand: bhyve":                                    "cannot change brand",
-		"hostname: 'a\"'":                                 "quotes",
-		"disks: []":                                       "loses data",
-		strings.Replace(disk, "100", "200", 1):            "cannot change disks.disk0.size of a kvm zone",
-		"disks: {disk0: {}, disk2: {size: 1}}":            "would name this disk disk1",
-		"disks: {disk0: {}, disk1: {media: cdrom}}":       "path",
-		"disks: {disk0: {}, disk1: {size: 1, zpool: no}}": "zpool",
+		"vcpu: 2":                                   `Did you mean "vcpus"`,
+		"bootrom: uefi":                             "vmadm would ignore bootrom",
+		"brand: bhyve":                              "cannot change brand",
+		"hostname: 'a\"'":                           "quotes",
+		"disks: []":                                 "loses data",
+		strings.Replace(disk, "100", "200", 1):      "cannot change disks.disk0.size of a kvm zone",
+		"disks: {disk0: {}, disk2: {size: 1}}":      "would name this disk disk1",
+		"disks: {disk0: {}, disk1: {media: cdrom}}": "path",
+		"zpool: tank":                               "cannot change zpool",
 	} {
 		s.refuse(entry("", vmconfig), text)
 	}
