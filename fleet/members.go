@@ -50,6 +50,8 @@ func (s Spec) Member(entry string, index int) VMRequest {
 func (r VMRequest) WithDefaults() VMRequest {
 	r.Fleet = cmp.Or(r.Fleet, DefaultName)
 	r.Index = cmp.Or(r.Index, 1)
+	// A guest with only blank disks would never take an address.
+	awaited := r.WaitTimeout != 0 || slices.ContainsFunc(r.Disks, func(d Disk) bool { return d.Image != "" || d.CDROM != "" })
 	r.VM = overlay(VM{
 		State: Running, CPUs: 1, Memory: GiB, NICs: []NIC{{}},
 		WaitTimeout: Duration(10 * time.Minute), StopTimeout: Duration(3 * time.Minute),
@@ -68,7 +70,7 @@ func (r VMRequest) WithDefaults() VMRequest {
 		if nic.Bridge == "" && !nic.User {
 			r.NICs[i].Network = cmp.Or(nic.Network, "default")
 		}
-		if !nic.User && r.State == Running {
+		if !nic.User && r.State == Running && awaited {
 			wait = WaitAddress
 		}
 	}

@@ -25,7 +25,7 @@ type VM struct {
 	// Seed is written into the first image disk before the first boot.
 	Seed *Seed `json:"seed,omitempty"`
 	// Wait is what a started guest must reach: none, address, ssh or cloud-init.
-	// Default: address for a running VM with a NIC on a network or bridge.
+	// Default: address for a running VM with a NIC on a network or bridge, and an image, a CD-ROM or a wait_timeout.
 	Wait Wait `json:"wait,omitempty"`
 	// WaitTimeout bounds the wait. Default 10m.
 	WaitTimeout Duration `json:"wait_timeout,omitempty"`

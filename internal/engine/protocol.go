@@ -70,6 +70,9 @@ type Status struct {
 	Commands  int            `json:"commands"`
 	Workflows int            `json:"workflows"`
 	Hosts     []fleet.Target `json:"hosts,omitempty"`
+	// Goroutines and Descriptors show a leak.
+	Goroutines  int `json:"goroutines"`
+	Descriptors int `json:"descriptors"`
 }
 
 // Build tells binaries apart, and orders them.

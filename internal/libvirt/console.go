@@ -107,10 +107,5 @@ func (h *Host) LogTail(ctx context.Context, file string, limit int64) ([]byte, e
 	if size == nil || size.Stored == 0 {
 		return nil, err
 	}
-	var tail []byte
-	// See verify for why a download can come back empty.
-	for try := 0; len(tail) == 0 && err == nil && try < instantTries; try++ {
-		tail, err = h.Read(ctx, log, sparse.Extent{Offset: max(size.Stored-limit, 0), Length: min(size.Stored, limit)})
-	}
-	return tail, err
+	return h.Read(ctx, log, sparse.Extent{Offset: max(size.Stored-limit, 0), Length: min(size.Stored, limit)})
 }

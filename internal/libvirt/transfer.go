@@ -20,6 +20,9 @@ const (
 	// holeBytes is the grain at which zeros become holes. It is a whole qcow2
 	// cluster, so a header is never cut short by the hole after it.
 	holeBytes = 64 << 10
+	// overread is the size of the daemon's reads. Under load it can drop the last
+	// read of a download that ends before the volume does, or exactly with it.
+	overread = 256 << 10
 )
 
 var (
@@ -172,31 +175,12 @@ func dataRuns(chunk []byte) []sparse.Extent {
 	return runs
 }
 
-// mismatch is where a volume stops holding what was sent to it.
-type mismatch struct {
-	position int64
-	short    bool
-}
-
-func (mismatch) Error() string { return "the volume differs" }
-
-// verify reads again when the volume seems short: under load, the daemon sometimes ends a download before its first byte.
 func (h *Host) verify(ctx context.Context, volume VolumeRef, source source, progress Progress) error {
-	for try := 1; ; try++ {
-		err := h.compare(ctx, volume, source, progress)
-		found, differs := errors.AsType[mismatch](err)
-		if !differs {
-			return err
-		}
-		if !found.short || try == instantTries {
-			return fault.Failed.Errorf("volume %s does not hold what was sent to it, from about byte %d", volume, found.position).
-				WithHint(fmt.Sprintf("Check that pool %s has room: libvirt does not report a full pool.", volume.Pool))
-		}
-	}
-}
-
-func (h *Host) compare(ctx context.Context, volume VolumeRef, source source, progress Progress) error {
 	var position, done int64
+	differs := func() error {
+		return fault.Failed.Errorf("volume %s does not hold what was sent to it, from about byte %d", volume, position).
+			WithHint(fmt.Sprintf("Check that pool %s has room: libvirt does not report a full pool.", volume.Pool))
+	}
 	extents := source.extents
 	// check compares the next length bytes of the content with data, or with zeros when data is nil.
 	check := func(data []byte, length int64) error {
@@ -231,7 +215,7 @@ func (h *Host) compare(ctx context.Context, volume VolumeRef, source source, pro
 				progress(done, source.total)
 			}
 			if !bytes.Equal(got, want) {
-				return fault.Failed.Errorf("%w", mismatch{position: position})
+				return differs()
 			}
 			position += int64(len(want))
 		}
@@ -241,14 +225,14 @@ func (h *Host) compare(ctx context.Context, volume VolumeRef, source source, pro
 		return err
 	}
 	if position < source.Size() {
-		return mismatch{position: position, short: true}
+		return differs()
 	}
 	return nil
 }
 
-// download hands each run of a volume to take, with nil data for a hole.
+// download hands each run of a volume to take, with nil data for a hole. The runs may go on past the part.
 func (h *Host) download(ctx context.Context, volume VolumeRef, part sparse.Extent, take func(data []byte, length int64) error) error {
-	arguments := xdr{}.volume(volume).uint64(uint64(part.Offset)).uint64(uint64(part.Length)).uint32(flagSparse)
+	arguments := xdr{}.volume(volume).uint64(uint64(part.Offset)).uint64(uint64(part.Length + overread)).uint32(flagSparse)
 	return h.stream(ctx, procVolumeDownload, arguments, func(in stream) error {
 		for {
 			packet, err := in.receive()

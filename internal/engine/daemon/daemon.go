@@ -82,6 +82,9 @@ func (d *daemon) start(ctx context.Context) error {
 	if err := d.claim(ctx); err != nil {
 		return err
 	}
+	if err := d.clearTemporaryFiles(); err != nil {
+		return err
+	}
 	secrets, err := d.dir.MakeCredentials()
 	if err != nil {
 		return err
@@ -136,6 +139,13 @@ func (d *daemon) claim(ctx context.Context) error {
 	}
 	d.listener, err = d.dir.Listen(ctx)
 	return err
+}
+
+// clearTemporaryFiles gives libraries a place of the engine's own. The ISO writer
+// stages user-data in files, which a killed engine would otherwise leave in /tmp.
+func (d *daemon) clearTemporaryFiles() error {
+	dir := d.dir.Path("tmp")
+	return errors.Join(os.RemoveAll(dir), os.Mkdir(dir, 0o700), os.Setenv("TMPDIR", dir))
 }
 
 func (d *daemon) startTemporal(ctx context.Context, secrets engine.Credentials) (_ client.Client, err error) {

@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
+	"runtime"
 	"time"
 
 	"go.uber.org/zap"
@@ -71,6 +73,8 @@ func (d *daemon) handle(ctx context.Context, conn net.Conn, request engine.Reque
 		}
 		status := d.status
 		status.Commands, status.Workflows, status.Hosts = len(d.attached), len(running), d.routes.Targets()
+		open, _ := os.ReadDir("/dev/fd")
+		status.Goroutines, status.Descriptors = runtime.NumGoroutine(), len(open)
 		return engine.Reply{Status: status}, nil
 	default:
 		return engine.Reply{}, fmt.Errorf("the running engine is too old to %s. Stop it with `holdfast engine stop`", request.Verb)

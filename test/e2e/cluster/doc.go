@@ -1,0 +1,2 @@
+// Package cluster tests holdfast's workers and clients against the stock Temporal server on PostgreSQL.
+package cluster
