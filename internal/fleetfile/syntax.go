@@ -78,6 +78,10 @@ func (s *source) failSyntax(text string, err error) {
 			message, hint = known.message, known.hint
 		}
 	}
+	// The parser takes a no-break space for part of a key, and stumbles only on the next line.
+	if number > 1 && strings.HasPrefix(strings.TrimLeft(s.lines[number-2], " "), "\u00a0") {
+		number--
+	}
 	line := s.lines[number-1]
 	indent := []rune(line[:len(line)-len(strings.TrimLeft(line, " \t\u00a0"))])
 	at := position{number, len(indent) + 1}

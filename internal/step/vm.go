@@ -110,7 +110,7 @@ type VMPlan struct {
 // Shape is the part of a domain that holdfast manages.
 type Shape struct {
 	CPUs      int        `json:"cpus"`
-	Memory    fleet.Size `json:"memory"`
+	Memory    fleet.Size `json:"memory,omitempty"`
 	UEFI      bool       `json:"uefi,omitempty"`
 	Autostart bool       `json:"autostart,omitempty"`
 	// Drives are in boot order.
