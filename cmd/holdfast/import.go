@@ -14,7 +14,12 @@ import (
 func init() { register(newImportCommand) }
 
 func newImportCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "import", Short: "Turn another tool's declarations into a fleet file", GroupID: groupTools}
+	cmd := &cobra.Command{
+		Use:     "import",
+		Short:   "Turn another tool's declarations into a fleet file",
+		Example: "  holdfast import salt vms.sls > fleet.yaml",
+		GroupID: groupTools,
+	}
 	cmd.AddCommand(newImportSaltCommand())
 	return cmd
 }

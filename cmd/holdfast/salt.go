@@ -22,7 +22,12 @@ import (
 func init() { register(newSaltCommand) }
 
 func newSaltCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "salt", Short: "Run jobs on Salt minions", GroupID: groupTools}
+	cmd := &cobra.Command{
+		Use:     "salt",
+		Short:   "Run jobs on Salt minions",
+		Example: "  holdfast salt run worker-3 test.ping",
+		GroupID: groupTools,
+	}
 	cmd.AddCommand(newSaltRunCommand())
 	return cmd
 }

@@ -72,7 +72,8 @@ func (h *Host) logDir() string {
 	case !h.address.session:
 		return "/var/log/libvirt/qemu"
 	case h.address.transport == "unix":
-		return filepath.Join(cacheHome(h.env), "libvirt/qemu/log")
+		// A new session makes its log directory only after a first guest has opened its console.
+		return filepath.Join(cacheHome(h.env), "libvirt/qemu")
 	default:
 		return ""
 	}
