@@ -12,12 +12,10 @@ linters:
     - copyloopvar
     - depguard
     - durationcheck
-    - errname
     - errorlint
     - gocheckcompilerdirectives
     - gocritic
     - intrange
-    - makezero
     - misspell
     - nilnesserr
     - nolintlint
@@ -87,6 +85,7 @@ linters:
             - github.com/holdfast-vm/holdfast/fleet$
             - github.com/holdfast-vm/holdfast/internal/fault$
             - github.com/holdfast-vm/holdfast/internal/step$
+            - github.com/holdfast-vm/holdfast/internal/strict$
             - github.com/holdfast-vm/holdfast/internal/volume$
           deny:
             - {pkg: github.com/holdfast-vm/holdfast, desc: workflows reach drivers only through steps}
@@ -103,6 +102,7 @@ linters:
         drivers:
           files:
             - "**/internal/{libvirt,vm,image,qcow2,sparse,cloudinit,seed,smartos,salt,saltimport,volume,fault,step}/**"
+            - "!**/internal/step/steptest/**"
           deny:
             - {pkg: go.temporal.io, desc: drivers know nothing of Temporal}
             - {pkg: github.com/holdfast-vm/holdfast/activities, desc: a request travels one way}

@@ -4,6 +4,7 @@ export CGO_ENABLED := 0
 GOLANGCI_LINT := bin/tools/golangci-lint-v2.15.0
 WORKFLOWCHECK := bin/tools/workflowcheck-v0.6.0
 FUZZTIME ?= 30s
+BENCH ?= .
 
 TEST := HOLDFAST_BIN=$(CURDIR)/bin/holdfast test/run
 # The slowest package goes first, so that the others run while its guests boot.
@@ -54,7 +55,7 @@ golangci-lint: $(GOLANGCI_LINT)
 	$< run ./...
 
 workflowcheck: $(WORKFLOWCHECK)
-	$< -test=false ./workflows/...
+	$< -config .workflowcheck.yaml -test=false ./workflows/...
 
 $(GOLANGCI_LINT): MODULE := github.com/golangci/golangci-lint/v2/cmd/golangci-lint
 $(WORKFLOWCHECK): MODULE := go.temporal.io/sdk/contrib/tools/workflowcheck
@@ -71,13 +72,14 @@ fuzz: ## Fuzz each parser for FUZZTIME
 	done
 
 chaos: setup build ## Inject faults at every step, and check what is left
-	HOLDFAST_LONG=1 $(TEST) -v -timeout 0 ./test/chaos/...
+	HOLDFAST_LONG=1 $(TEST) -v -p 1 -timeout 0 ./test/chaos/... ./test/e2e/zones ./test/e2e/salt
+	HOLDFAST_LONG=1 $(TEST) -v -timeout 0 -run Leaks ./test/e2e/cli
 
 bench: setup build ## Measure holdfast against a virsh script
-	HOLDFAST_LONG=1 $(TEST) -v -timeout 0 -run '^$$' -bench . -benchtime 1x ./test/bench/...
+	$(TEST) -v -timeout 0 -run '^$$' -bench '$(BENCH)' -benchtime 1x ./test/bench
 
-histories: setup build ## Record workflow histories for the replay test
-	HOLDFAST_RECORD=1 $(TEST) -v -timeout 30m ./test/histories/...
+histories: setup build ## Record a new set of workflow histories for the replay test
+	HOLDFAST_RECORD=$$(date +%F) $(TEST) -v -timeout 30m -run Record ./test/histories
 
 deb: build ## Build a Debian package in dist/
 	packaging/deb

@@ -37,7 +37,7 @@ var (
 
 // Validate checks the request alone, without asking any host.
 func (r VMRequest) Validate() Problems {
-	return append(r.Header.validateSingle(r.Count), r.VM.validate(r.Targets)...)
+	return append(r.validateSingle(r.Count), r.VM.validate(r.Targets)...)
 }
 
 func (vm VM) validate(targets []Target) Problems {

@@ -146,7 +146,7 @@ func (w *Worker) queue(name string, slots, pollers int) sdk.Worker {
 // allows, and closes the hosts' connections. Other workers carry on from there.
 func (w *Worker) Stop() {
 	w.mu.Lock()
-	queues, releases := append(w.steps, w.workflows), w.releases
+	queues, releases := slices.Concat(w.steps, []sdk.Worker{w.workflows}), w.releases
 	w.stopped, w.steps, w.releases = true, nil, nil
 	w.mu.Unlock()
 	stopAll(queues)

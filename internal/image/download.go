@@ -79,7 +79,7 @@ func (d *download) start(ctx context.Context, known version) error {
 	d.progress.report("asking for", 0, 0)
 	// If-Modified-Since would take a link that moved back to an older file for
 	// unchanged, so a date is compared here, at the cost of a dropped connection.
-	response, err := d.get(ctx, map[string]string{"If-None-Match": known.ETag})
+	response, err := d.get(ctx, map[string]string{"If-None-Match": known.ETag}) //nolint:bodyclose // d.close does
 	if err != nil {
 		return err
 	}
@@ -144,7 +144,7 @@ func (d *download) getRest(ctx context.Context) error {
 	if validator == "" && !d.verified {
 		return cannot
 	}
-	response, err := d.get(ctx, map[string]string{"Range": fmt.Sprintf("bytes=%d-", d.received), "If-Range": validator})
+	response, err := d.get(ctx, map[string]string{"Range": fmt.Sprintf("bytes=%d-", d.received), "If-Range": validator}) //nolint:bodyclose // d.close does
 	if err != nil {
 		return err
 	}
@@ -179,7 +179,7 @@ func (d *download) get(ctx context.Context, headers map[string]string) (*http.Re
 	client := *d.client
 	client.CheckRedirect = d.checkRedirect
 	connection, hangUp := context.WithCancel(ctx)
-	response, err := client.Do(request.WithContext(connection)) //nolint:bodyclose // d.close does
+	response, err := client.Do(request.WithContext(connection))
 	if err != nil {
 		hangUp()
 		return nil, cmp.Or(ctx.Err(), connectionError(err))

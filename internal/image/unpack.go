@@ -81,11 +81,10 @@ func (p *packing) reader(input io.Reader) io.Reader {
 	decoder, err := p.open(input)
 	return readerFunc(func(into []byte) (n int, _ error) {
 		if err == nil {
-			if n, err = decoder.Read(into); err == nil || err == io.EOF { //nolint:errorlint // a wrapped EOF is no clean end
-				return n, err
-			}
-		} else if err == io.EOF { //nolint:errorlint // as above
-			return 0, err
+			n, err = decoder.Read(into)
+		}
+		if err == nil || err == io.EOF { //nolint:errorlint // a wrapped EOF is no clean end
+			return n, err
 		}
 		return n, fault.Invalid.Errorf("its %s packing is damaged or cut short (%s)", p.name, err.Error()).WithHint(fetchAgain)
 	})

@@ -133,7 +133,7 @@ func merge(node *yaml.Node) (*yaml.Node, error) {
 
 var (
 	saltTrue    = regexp.MustCompile(`^([Tt]rue|TRUE|[Yy]es|YES|[Oo]n|ON)$`)
-	saltFalse   = regexp.MustCompile(`^([Ff]alse|FALSE|[Nn]o|NO|[Oo]ff|OFF)$`)
+	saltFalse   = regexp.MustCompile(`^(false|False|FALSE|[Nn]o|NO|[Oo]ff|OFF)$`)
 	saltInteger = regexp.MustCompile(`^[-+]?[0-9][0-9_]*$`)
 	saltFloat   = regexp.MustCompile(`^-?(0|[1-9][0-9]*)\.[0-9]+$`)
 	// needsQuotes is text that the YAML encoder would leave bare although a fleet file reads it

@@ -46,11 +46,12 @@ func (p *planner) planNICs() {
 func (p *planner) planLink(field string, nic fleet.NIC) {
 	want, recorded := attachment(nic), p.mark.nic(nic.MAC)
 	stored, now := interfaceOf(p.config, nic.MAC), interfaceOf(cmp.Or(p.live, p.config), nic.MAC)
+	passedThrough := p.live != nil && stored != nil && attachmentOf(stored) == want && p.isPassedThrough(nic.Network)
 	switch {
 	case now == nil:
 		p.edit(fleet.Change{Field: field, To: want, How: p.plug()})
 		return
-	case attachmentOf(now) != want && !(p.live != nil && stored != nil && attachmentOf(stored) == want && p.isPassedThrough(nic.Network)):
+	case attachmentOf(now) != want && !passedThrough:
 		p.edit(fleet.Change{Field: field, From: attachmentOf(now), To: want, How: fleet.WhileStopped})
 	case stored == nil || attachmentOf(stored) != want || recorded == nil || attachment(fleet.NIC(*recorded)) != want:
 		p.edit(fleet.Change{Field: field, To: want, How: fleet.Live, Note: storedOnly})

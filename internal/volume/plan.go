@@ -72,6 +72,7 @@ func Plan(minion string, wanted step.VolumeRecord, storage step.MinionStorage) f
 // that a later plan cannot take the same one, under whichever name.
 func Reserve(wanted step.VolumeRecord, storage step.MinionStorage) {
 	taken := storage.Devices[wanted.BlockDevice]
+	//workflowcheck:ignore // each device is judged alone, so the order does not matter
 	for path, device := range storage.Devices {
 		if taken.Exists && device.Resolved == taken.Resolved && device.Volume == "" {
 			device.Volume = wanted.Name

@@ -79,5 +79,5 @@ func TuneRuntime() {
 		debug.SetMemoryLimit(400 << 20)
 	}
 	// Left alone, the SDK reads and hashes the whole binary.
-	sdkworker.SetBinaryChecksum(engine.ThisBuild().Version) //nolint:staticcheck // its successor is for versioned workers
+	sdkworker.SetBinaryChecksum(engine.ThisBuild().Version)
 }

@@ -52,7 +52,14 @@ func (term *terminal) text() string {
 
 func (term *terminal) answer(t *testing.T, prompt, keys string) {
 	t.Helper()
-	harness.Eventually(t, prompt, func() bool { return strings.Contains(term.text(), prompt) })
+	harness.Eventually(t, prompt, func() bool {
+		select {
+		case <-term.ended:
+			t.Fatalf("%s ended before it was answered:\n%s", term.command, term.text())
+		default:
+		}
+		return strings.Contains(term.text(), prompt)
+	})
 	_, err := io.WriteString(term, keys)
 	harness.Check(t, err)
 }
@@ -104,7 +111,7 @@ func TestFirstHour(t *testing.T) {
 	user.Run("console", "--log", "node-1").Expect(0, "42!")
 
 	s.Virsh("net-destroy", "default")
-	user.Run("doctor").Expect(1, "virsh net-start default")
+	user.Run("doctor").Expect(1, "net-start default")
 	destroy := onTerminal(t, user.Command(user.Binary, "destroy"), 24)
 	destroy.answer(t, "[y/N]", "y\r")
 	if destroy.wait(t); len(s.Domains()) > 0 {

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -40,7 +41,7 @@ func TestDownloadIsTheExactImageOrLeavesNothing(t *testing.T) {
 		declare(bad[0], bad[1])
 		s.user.Run("apply").Expect(2, "fleet.yaml:1:", bad[2])
 		cached, _ := filepath.Glob(filepath.Join(s.user.State, "cache/*/*.[ip]*"))
-		if left := append(cached, s.Volumes("default")...); len(left) > 0 {
+		if left := slices.Concat(cached, s.Volumes("default")); len(left) > 0 {
 			t.Errorf("%s leaves %q", bad[0], left)
 		}
 	}

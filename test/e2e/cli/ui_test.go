@@ -1,8 +1,8 @@
 package cli
 
 import (
+	"fmt"
 	"net/http"
-	"os"
 	"strings"
 	"testing"
 
@@ -11,7 +11,6 @@ import (
 	"github.com/holdfast-vm/holdfast/test/harness"
 )
 
-// With HOLDFAST_SCREENSHOT=FILE it also takes the README's picture.
 func TestUIShowsARunOnlyWithItsToken(t *testing.T) {
 	t.Parallel()
 	lab, user := harness.NewLab(t), harness.NewUser(t)
@@ -36,7 +35,7 @@ func TestUIShowsARunOnlyWithItsToken(t *testing.T) {
 	}
 
 	allocator, stopBrowser := chromedp.NewExecAllocator(t.Context(), append(chromedp.DefaultExecAllocatorOptions[:], chromedp.NoSandbox,
-		chromedp.WindowSize(1400, 1000), chromedp.Flag("no-proxy-server", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))...)
+		chromedp.WindowSize(1400, 3000), chromedp.Flag("no-proxy-server", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))...)
 	defer stopBrowser()
 	browser, closeTab := chromedp.NewContext(allocator)
 	defer closeTab()
@@ -47,12 +46,10 @@ func TestUIShowsARunOnlyWithItsToken(t *testing.T) {
 		})
 	}
 	harness.Check(t, chromedp.Do(browser, chromedp.Navigate(address)))
-	await("the run in the list", `(link => Boolean(link) && !link.click())([...document.links].find(a => a.innerText.includes("vm/local/foo")))`)
-	await("its steps", `["ClaimDomain", "AwaitDevicePath", "UploadImage", "StartDomain"].every(step => document.body.textContent.includes(step))`)
-	if file := os.Getenv("HOLDFAST_SCREENSHOT"); file != "" {
-		await("the summaries", `document.body.textContent.includes("/dev/zvol/rpool/vms/foo_main")`)
-		picture, err := chromedp.Run(browser, chromedp.CaptureScreenshot())
-		harness.Check(t, err)
-		harness.Check(t, os.WriteFile(file, picture, 0o644))
+	follow := func(link string) {
+		await("the link "+link, fmt.Sprintf(`(link => Boolean(link) && !link.click())([...document.links].find(a => a.innerText.includes(%q)))`, link))
 	}
+	follow("vm/local/foo")
+	follow("Event History")
+	await("its steps", `["ClaimDomain", "AwaitDevicePath", "UploadImage", "StartDomain"].every(step => document.body.textContent.includes(step))`)
 }

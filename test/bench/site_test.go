@@ -1,0 +1,108 @@
+package bench
+
+import (
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/holdfast-vm/holdfast/test/harness"
+)
+
+const (
+	mib = 1 << 20
+	gib = 1 << 30
+)
+
+// site is one libvirtd, which all sides use.
+type site struct {
+	*harness.Lab
+	b *testing.B
+}
+
+func newSite(b *testing.B) site {
+	b.Helper()
+	s := site{harness.NewLab(b), b}
+	s.Virsh("capabilities") // libvirt probes QEMU once, and no side should pay for that
+	return s
+}
+
+// user is a new one, whose engine has never run.
+func (s site) user() *harness.User {
+	user := harness.NewUser(s.b)
+	user.Setenv("LIBVIRT_DEFAULT_URI", s.URI)
+	return user
+}
+
+// wipe empties the host, which must have so many domains.
+func (s site) wipe(domains int) {
+	s.b.Helper()
+	names := s.Domains()
+	if len(names) != domains {
+		s.b.Fatalf("the host has %d domains, not %d", len(names), domains)
+	}
+	if domains > 0 {
+		s.Virsh("undefine " + strings.Join(names, "; undefine "))
+	}
+	for _, name := range s.Volumes("default") {
+		harness.Check(s.b, os.Remove(filepath.Join(s.Dir, "pool", name)))
+	}
+	s.Volumes("default")
+}
+
+func (s site) script(user *harness.User, args ...string) {
+	s.b.Helper()
+	harness.Output(s.b, user.Command(harness.Checkout("test/bench/testdata/baseline"), args...))
+}
+
+func vms(count int, image string) string {
+	return fmt.Sprintf("{count: %d, state: stopped, memory: 512, disks: [{name: root, image: %q, size: 10GiB}], "+
+		`cloud_init: {user_data: "#cloud-config\nhostname: {{name}}\n"}}`, count, image)
+}
+
+func apply(user *harness.User, file string) float64 {
+	user.Write("fleet.yaml", file)
+	return seconds(func() { user.Run("apply").Expect(0) })
+}
+
+// rawImage has its data in 16 runs, evenly spread.
+func rawImage(b *testing.B, size, data int64) string {
+	b.Helper()
+	const runs = 16
+	file, err := os.Create(filepath.Join(harness.Dir(b), "image.raw"))
+	harness.Check(b, err)
+	random := rand.NewChaCha8([32]byte{})
+	for run := range int64(runs) {
+		_, err := io.CopyN(io.NewOffsetWriter(file, run*size/runs), random, data/runs)
+		harness.Check(b, err)
+	}
+	harness.Check(b, file.Truncate(size))
+	harness.Check(b, file.Close())
+	return file.Name()
+}
+
+// cloudImage is a qcow2 file of 460 MB.
+func cloudImage(b *testing.B) string {
+	b.Helper()
+	raw := rawImage(b, 2*gib, 438*mib)
+	image := strings.TrimSuffix(raw, "raw") + "qcow2"
+	harness.Output(b, exec.Command("qemu-img", "convert", "-f", "raw", "-O", "qcow2", raw, image))
+	harness.Check(b, os.Remove(raw))
+	return image
+}
+
+// peakMegabytes is the most memory that the user's engine has had resident.
+func peakMegabytes(b *testing.B, user *harness.User) float64 {
+	b.Helper()
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", user.EnginePID()))
+	harness.Check(b, err)
+	_, rest, _ := strings.Cut(string(status), "VmHWM:")
+	kibibytes, err := strconv.ParseFloat(strings.Fields(rest)[0], 64)
+	harness.Check(b, err)
+	return kibibytes * 1024 / 1e6
+}

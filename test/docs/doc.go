@@ -1,0 +1,2 @@
+// Package docs checks the examples and the manual against the product.
+package docs
