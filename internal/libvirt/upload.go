@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	packetBytes = 1 << 20
+	// packetBytes is small because the daemon takes packets of 1 MiB at half the rate.
+	packetBytes = 128 << 10
 	// holeBytes is the grain at which zeros become holes. It is a whole qcow2
 	// cluster, so a header is never cut short by the hole after it.
 	holeBytes = 64 << 10

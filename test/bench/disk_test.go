@@ -30,12 +30,14 @@ func BenchmarkUploadAndVerify(b *testing.B) {
 		b.ReportMetric(float64(disk.Blocks*512)/data, "allocated/data")
 		return taken
 	}
+	upload(0)
 	compare(b, "s", 5,
 		side{"holdfast", func(round int) float64 {
 			// A new time makes it forget the image's digest.
 			harness.Check(b, os.Chtimes(image, time.Now(), time.Now()))
 			return upload(round)
 		}},
+		side{"digest-known", upload},
 		side{"virsh", func(int) float64 {
 			defer s.wipe(0)
 			s.Virsh("vol-create-as", "default", "plain", "2G", "--allocation", "0", "--format", "raw")
