@@ -16,7 +16,20 @@ const (
 	lastPause  = 2 * time.Second
 )
 
-func (h *Host) verify(ctx context.Context, volume VolumeRef, source source, progress Progress) error {
+// readings is how often a volume must differ to be bad. Now and then
+// a busy daemon sends a hole for data that is in the file.
+const readings = 3
+
+func (h *Host) verify(ctx context.Context, volume VolumeRef, source source, progress Progress) (err error) {
+	for range readings {
+		if err = h.compare(ctx, volume, source, progress); !fault.Is(err, fault.Failed) {
+			break
+		}
+	}
+	return err
+}
+
+func (h *Host) compare(ctx context.Context, volume VolumeRef, source source, progress Progress) error {
 	var position, done int64
 	differs := func() error {
 		return fault.Failed.Errorf("volume %s does not hold what was sent to it, from about byte %d", volume, position).

@@ -21,6 +21,9 @@ func settings() dc.StaticClient {
 		dc.TransferProcessorMaxPollRPS.Key(): 1000,
 		dc.TimerProcessorMaxPollRPS.Key():    100,
 		dc.TimerProcessorMaxTimeShift.Key():  20 * time.Millisecond,
+		// Temporal drops the news of a run's end when it follows other news closely,
+		// and whoever waits then hears of it only when their poll expires.
+		dc.HistoryLongPollExpirationInterval.Key(): 500 * time.Millisecond,
 
 		// There is nobody else to be fair to.
 		dc.FrontendRPS.Key():                                  unlimited,
