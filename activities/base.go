@@ -40,9 +40,24 @@ func (h *libvirtHost) uploadBase(ctx context.Context, in step.Upload, source *im
 		filled.BasePath, err = h.host.VolumePath(ctx, base)
 	}
 	if err == nil {
-		err = h.host.CreateVolume(ctx, libvirt.NewVolume{VolumeRef: markerOf(base), Format: fleet.Raw, Capacity: 1})
+		err = h.markVerified(ctx, base)
 	}
 	return filled, asInterruption(err)
+}
+
+// markVerified leaves no marker for a base that another engine is removing.
+// Either this sees that the base is gone, or removeBase sees the marker.
+func (h *libvirtHost) markVerified(ctx context.Context, base libvirt.VolumeRef) error {
+	if err := h.host.CreateVolume(ctx, libvirt.NewVolume{VolumeRef: markerOf(base), Format: fleet.Raw, Capacity: 1}); err != nil {
+		return err
+	}
+	if size, err := h.host.VolumeSize(ctx, base); size != nil || err != nil {
+		return err
+	}
+	if err := h.host.DeleteVolume(ctx, markerOf(base)); err != nil {
+		return err
+	}
+	return fault.Interrupted.Errorf("the base %s has just been removed", base.Name)
 }
 
 func markerOf(base libvirt.VolumeRef) libvirt.VolumeRef {
@@ -151,7 +166,7 @@ func (h *libvirtHost) releaseBase(ctx context.Context, query step.BaseQuery) (wa
 	return false, nil
 }
 
-// removeBase leaves a base that anything stands on. See createVolume for the order of its last steps.
+// removeBase leaves a base that anything stands on. See createVolume and markVerified for the order of its last steps.
 func (h *libvirtHost) removeBase(ctx context.Context, base libvirt.VolumeRef) error {
 	if used, err := h.isUnder(ctx, base); used || err != nil {
 		return err
@@ -165,7 +180,11 @@ func (h *libvirtHost) removeBase(ctx context.Context, base libvirt.VolumeRef) er
 	if named || err != nil {
 		return err
 	}
-	return h.host.DeleteVolume(ctx, base)
+	if err := h.host.DeleteVolume(ctx, base); err != nil {
+		return err
+	}
+	// Its uploader may have marked it meanwhile.
+	return h.host.DeleteVolume(ctx, markerOf(base))
 }
 
 // isUnder reports whether a volume in any pool, or a disk of any domain, has the base in its chain.
