@@ -119,8 +119,8 @@ func (in *inspection) flaw(attached drive, before, after *machine) string {
 	path := attached.path()
 	d, wanted := after.disk(attached.Serial)
 	if !slices.Contains(in.volumes, path) {
-		if path == "" || after == nil {
-			return "" // A domain whose volumes are gone cannot start.
+		if path == "" || after == nil || before == nil {
+			return "" // It is part way through a destroy or an undo, and cannot start.
 		}
 		return "is attached but does not exist"
 	}

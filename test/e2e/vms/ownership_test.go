@@ -134,6 +134,9 @@ func TestDisksHaveTheirImageFormatAndSize(t *testing.T) {
 	s.apply(file)
 	for name := range ways {
 		for disk, size := range map[string]string{"a": "(4194304 bytes)", "b": "(1073741824 bytes)", "c": "(20971520 bytes)"} {
+			if s.drive(name, disk).Source.Volume != nil {
+				t.Fatalf("%s of %s is attached by name, for which AppArmor writes no rule", disk, name)
+			}
 			s.expectImage(name, disk, "idle.raw")
 			info := harness.Output(t, s.Command("qemu-img", "info", s.drivePath(name, disk)))
 			if !strings.Contains(info, size) || !strings.Contains(info, "file format: "+s.drive(name, disk).Driver.Type) ||
