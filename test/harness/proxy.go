@@ -11,7 +11,7 @@ import (
 )
 
 // Proxy stands between clients and a lab's libvirtd. It logs their calls, and
-// lets hooks delay, fail or cut them.
+// lets hooks delay, fail, alter or cut them.
 type Proxy struct {
 	// Socket and URI reach the lab through the proxy.
 	Socket, URI string
@@ -28,11 +28,12 @@ type Proxy struct {
 // it on its connection, by blocking. Hooks of different connections run at once.
 type Hook func(Packet) Verdict
 
-// Verdict is a hook's decision: Pass, Cut, or one made by Fail.
+// Verdict is a hook's decision: Pass, Cut, or one made by Fail or Replace.
 type Verdict struct {
 	cut     bool
 	code    int
 	message string
+	body    *[]byte
 }
 
 var (
@@ -44,6 +45,9 @@ var (
 
 // Fail drops the packet and gives the client a libvirt error in its place.
 func Fail(code int, message string) Verdict { return Verdict{code: code, message: message} }
+
+// Replace passes the packet on with another body.
+func Replace(body []byte) Verdict { return Verdict{body: &body} }
 
 // NewProxy starts a proxy that passes everything.
 func (l *Lab) NewProxy() *Proxy {
@@ -144,6 +148,8 @@ func (p *Proxy) pump(l *link, from, to net.Conn, hook *Hook) {
 			return
 		case verdict.code != 0:
 			_, err = l.client.Write(message.failure(verdict.code, verdict.message))
+		case verdict.body != nil:
+			_, err = to.Write(message.withBody(*verdict.body))
 		default:
 			_, err = to.Write(message)
 		}
@@ -220,6 +226,12 @@ func readFrame(from io.Reader) (frame, error) {
 func (f frame) word(index int) uint32           { return binary.BigEndian.Uint32(f[4*index:]) }
 func (f frame) setWord(index int, value uint32) { binary.BigEndian.PutUint32(f[4*index:], value) }
 func (f frame) isStream() bool                  { return f.word(typeWord) == typeStream || f.word(typeWord) == typeHole }
+
+func (f frame) withBody(body []byte) frame {
+	changed := slices.Concat(f[:headerSize], body)
+	changed.setWord(lengthWord, uint32(len(changed)))
+	return changed
+}
 
 // failure is the error that answers this call, or ends this stream.
 func (f frame) failure(code int, text string) frame {

@@ -175,5 +175,5 @@ func TestCancellingOneVMKeepsTheUploadForAnother(t *testing.T) {
 	release()
 	second.Wait().Expect(0)
 	s.expectImage("b", "root", "guest.qcow2")
-	equal(t, "uploads", len(slices.DeleteFunc(s.writes(), func(p harness.Proc) bool { return p != "StorageVolUpload" })), 1)
+	equal(t, "uploads", s.uploads(), 1)
 }

@@ -76,6 +76,11 @@ func (s *site) writes() (procs []harness.Proc) {
 	return procs
 }
 
+// uploads counts those among the writes.
+func (s *site) uploads() int {
+	return len(slices.DeleteFunc(s.writes(), func(p harness.Proc) bool { return p != "StorageVolUpload" }))
+}
+
 // refuse expects apply to exit 2 with the texts, having written nothing.
 func (s *site) refuse(file string, texts ...string) {
 	s.t.Helper()
