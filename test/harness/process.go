@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"strconv"
 	"strings"
 	"sync"
@@ -15,6 +16,13 @@ import (
 
 	"github.com/holdfast-vm/holdfast/fleet"
 )
+
+// Under nohup every child would ignore SIGHUP, as no user's command does. A caught signal is not inherited.
+func init() {
+	if signal.Ignored(syscall.SIGHUP) {
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
+	}
+}
 
 // Process is a command running in the background.
 type Process struct {
