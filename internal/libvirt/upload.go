@@ -20,6 +20,8 @@ const (
 	// holeBytes is the grain at which zeros become holes. It is a whole qcow2
 	// cluster, so a header is never cut short by the hole after it.
 	holeBytes = 64 << 10
+	// progressBytes keeps the garbage of reports from growing the heap during a long transfer.
+	progressBytes = 4 << 20
 )
 
 var (
@@ -29,6 +31,17 @@ var (
 
 // Progress is told how many bytes of data are done, of how many.
 type Progress func(done, total int64)
+
+// coarse passes on the first report, the last, and one for each progressBytes between.
+func (p Progress) coarse() Progress {
+	last := int64(-1)
+	return func(done, total int64) {
+		if stride := done / progressBytes; stride != last || done == total {
+			last = stride
+			p(done, total)
+		}
+	}
+}
 
 // Written wraps the failure of an upload that may have written something.
 type Written struct{ error }
@@ -52,10 +65,10 @@ func (h *Host) Fill(ctx context.Context, volume VolumeRef, content sparse.Conten
 	arguments := xdr{}.volume(volume).uint64(0).uint64(0).uint32(flagSparse)
 	err = h.stream(ctx, procVolumeUpload, arguments, func(s stream) error {
 		opened = true
-		return source.send(s, sent)
+		return source.send(s, sent.coarse())
 	})
 	if err == nil {
-		err = h.verify(ctx, volume, source, verified)
+		err = h.verify(ctx, volume, source, verified.coarse())
 	}
 	if err != nil && (opened || fault.Is(err, fault.Unreachable)) {
 		return Written{err}

@@ -30,6 +30,17 @@ func BenchmarkUploadAndVerify(b *testing.B) {
 		b.ReportMetric(float64(disk.Blocks*512)/data, "allocated/data")
 		return taken
 	}
+	virsh := func(after func()) func(int) float64 {
+		return func(int) float64 {
+			defer s.wipe(0)
+			s.Virsh("vol-create-as", "default", "plain", "2G", "--allocation", "0", "--format", "raw")
+			return seconds(func() {
+				s.Virsh("vol-upload", "--pool", "default", "--sparse", "plain", image)
+				after()
+			})
+		}
+	}
+	readBack := user.Path("read-back")
 	upload(0)
 	compare(b, "s", 5,
 		side{"holdfast", func(round int) float64 {
@@ -38,11 +49,12 @@ func BenchmarkUploadAndVerify(b *testing.B) {
 			return upload(round)
 		}},
 		side{"digest-known", upload},
-		side{"virsh", func(int) float64 {
-			defer s.wipe(0)
-			s.Virsh("vol-create-as", "default", "plain", "2G", "--allocation", "0", "--format", "raw")
-			return seconds(func() { s.Virsh("vol-upload", "--pool", "default", "--sparse", "plain", image) })
-		}})
+		side{"virsh", virsh(func() {})},
+		side{"virsh-verified", virsh(func() {
+			s.Virsh("vol-download", "--pool", "default", "--sparse", "plain", readBack)
+			harness.Output(b, exec.Command("qemu-img", "compare", "-f", "raw", "-F", "raw", image, readBack))
+			harness.Check(b, os.Remove(readBack))
+		})})
 }
 
 func BenchmarkSeedTenVMs(b *testing.B) {
@@ -107,5 +119,5 @@ func BenchmarkMemoryByImageSize(b *testing.B) {
 			return peakMegabytes(b, user)
 		}
 	}
-	compare(b, "MB", 1, side{"20GiB", peak(20 * gib)}, side{"2GiB", peak(2 * gib)})
+	compare(b, "MB", 3, side{"20GiB", peak(20 * gib)}, side{"2GiB", peak(2 * gib)})
 }
