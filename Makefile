@@ -9,9 +9,9 @@ BENCH ?= .
 TEST := HOLDFAST_BIN=$(CURDIR)/bin/holdfast test/run
 # The slowest package goes first, so that the others run while its guests boot.
 TESTED = ./test/e2e/vms $(shell go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -v /test/e2e/vms$$)
-UNIT_TESTED = $(shell go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -v /test/)
+UNIT_TESTED = $(shell go list -tags noengine -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -v /test/)
 
-.PHONY: help build demo demo-clean setup images test unit race lint vet golangci-lint workflowcheck \
+.PHONY: help build demo demo-clean setup images test unit race race-e2e lint vet golangci-lint workflowcheck \
 	illumos fuzz chaos bench histories deb dist clean
 
 help: ## List the targets
@@ -45,6 +45,13 @@ unit: ## Run the quick tests of the product's packages
 
 race: ## Run those under the race detector
 	CGO_ENABLED=1 test/run -race -short -tags noengine -timeout 30m $(UNIT_TESTED)
+
+# A background engine has nobody to report a race to, so each is written to a file.
+race-e2e: setup ## Run the end-to-end tests on a binary that has the race detector
+	CGO_ENABLED=1 go build -race -o bin/race/holdfast ./cmd/holdfast
+	rm -f bin/race/found.*
+	GORACE='log_path=$(CURDIR)/bin/race/found atexit_sleep_ms=0' HOLDFAST_BIN=$(CURDIR)/bin/race/holdfast test/run -p 1 -timeout 0 ./test/e2e/...
+	@! ls bin/race/found.* 2>/dev/null
 
 lint: vet golangci-lint workflowcheck ## Run go vet, golangci-lint and workflowcheck
 

@@ -13,7 +13,7 @@ import (
 )
 
 // User runs holdfast with a home, a state directory and an engine of their own.
-// Of the test's environment they get PATH alone.
+// Of the test's environment they get only PATH and GORACE.
 type User struct {
 	// Dir is their home and working directory.
 	Dir string
@@ -34,7 +34,7 @@ func NewUser(t testing.TB) *User {
 	u := &User{Dir: Dir(t), Binary: Binary(t), t: t}
 	u.State = u.Path("state")
 	u.env = []string{
-		"HOME=" + u.Dir, "LANG=C.UTF-8",
+		"HOME=" + u.Dir, "LANG=C.UTF-8", "GORACE=" + os.Getenv("GORACE"),
 		"PATH=" + u.Path("bin") + ":" + os.Getenv("PATH") + ":/usr/sbin:/sbin",
 		"LIBVIRT_DEFAULT_URI=qemu+unix:///system?socket=" + u.Path("no-libvirt-sock"),
 		"LIBGUESTFS_BACKEND=direct", "LIBGUESTFS_BACKEND_SETTINGS=force_tcg",
