@@ -89,6 +89,8 @@ func (a *attempt) failure(ctx context.Context, err error, once bool) error {
 		classed, message, before = fault.Interrupted.Errorf("%w", err), "its worker stopped", trouble{}
 	case ctx.Err() != nil:
 		classed = fault.Interrupted.Errorf("%w", err)
+	case classed.Hint == "" && fault.DiskFull(err):
+		classed = classed.Class.Errorf("%w", err).WithHint("That disk is full. Free some space and apply again.")
 	}
 
 	var v verdict

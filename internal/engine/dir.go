@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"syscall"
 
+	"github.com/holdfast-vm/holdfast/internal/fault"
 	"github.com/holdfast-vm/holdfast/internal/state"
 )
 
@@ -47,7 +48,7 @@ func (d Dir) Path(file string) string { return filepath.Join(string(d), file) }
 
 // Explain says so when err comes from the directory's disk being full.
 func (d Dir) Explain(err error) error {
-	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+	if fault.DiskFull(err) {
 		return d.Full()
 	}
 	return err

@@ -5,6 +5,7 @@ package fault
 import (
 	"errors"
 	"fmt"
+	"syscall"
 	"time"
 )
 
@@ -71,6 +72,11 @@ func Of(err error) *Error {
 
 // Is reports whether err is a failure of the given class.
 func Is(err error, class Class) bool { return err != nil && Of(err).Class == class }
+
+// DiskFull reports whether err comes from a disk of this machine that has no room.
+func DiskFull(err error) bool {
+	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
+}
 
 // Passing reports whether failures of this class go away by themselves.
 func (c Class) Passing() bool {

@@ -100,7 +100,7 @@ func (c cache) removeAbandoned() {
 func (c cache) explain(err error) error {
 	dir := filepath.Dir(string(c))
 	switch {
-	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
+	case fault.DiskFull(err):
 		return fault.Failed.Errorf("the disk that holds the image cache, %s, is full", dir).
 			WithHint("Make room there; holdfast image prune may help.")
 	case errors.Is(err, os.ErrPermission), errors.Is(err, syscall.EROFS):

@@ -175,3 +175,10 @@ func (s *site) status(t *testing.T) engine.Status {
 	harness.Check(t, err)
 	return status
 }
+
+func TestStepThatFindsTheDiskFullSaysSo(t *testing.T) {
+	s := newSite(t)
+	s.user.Run("engine", "start").Expect(0)
+	harness.Output(t, s.Command("mount", "-t", "tmpfs", "-o", "nr_inodes=1", "full", filepath.Join(s.user.State, "tmp")))
+	s.user.Run("apply").Expect(1, "cloud-init ISO", "That disk is full", "undone")
+}
