@@ -71,7 +71,7 @@ $(GOLANGCI_LINT) $(WORKFLOWCHECK):
 	mv bin/tools/$(notdir $(MODULE)) $@
 
 illumos: ## Build the worker for SmartOS
-	GOOS=illumos GOARCH=amd64 go build -ldflags='-s -w' -o bin/holdfast-illumos-amd64 ./cmd/holdfast
+	GOOS=illumos GOARCH=amd64 go build -buildvcs=auto -ldflags='-s -w' -o bin/holdfast-illumos-amd64 ./cmd/holdfast
 
 fuzz: ## Fuzz each parser for FUZZTIME
 	@grep -ro --include='*_test.go' '^func Fuzz[A-Za-z0-9_]*' . | while IFS=': ' read -r file _ name; do \
