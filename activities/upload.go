@@ -81,7 +81,11 @@ func sizeToWrite(volume step.Volume, source *image.Image) int64 {
 }
 
 func (h *libvirtHost) openImage(ctx context.Context, volume step.NewVolume) (*image.Image, error) {
-	ref := image.Ref{Source: volume.Source.Image, SHA256: volume.Source.SHA256, Arch: volume.Source.Arch}
+	source, err := fleet.Opened(h.keys, volume.Source)
+	if err != nil {
+		return nil, fault.Invalid.Errorf("image %s: %w", volume.Image, err)
+	}
+	ref := image.Ref{Source: source.Image, SHA256: source.SHA256, Arch: source.Arch}
 	return h.images.Open(ctx, ref, volume.Digest, imageProgress(ctx, ref.Source))
 }
 

@@ -48,6 +48,9 @@ func (l *look) plan(ctx context.Context, query step.VMQuery) (plan step.VMPlan, 
 	if err != nil || query.Destroy {
 		return vm.PlanRemoval(request.Fleet, request.Name, found), err
 	}
+	if request.Disks, err = fleet.Opened(l.keys, request.Disks); err != nil {
+		return plan, fault.Invalid.Errorf("an image URL of %s: %w", request.Name, err)
+	}
 	id, complete := uuid.NewString(), found.IsComplete(request.Fleet)
 	if complete {
 		if id, err = found.Mark.UUID, l.measure(ctx, found); err != nil {

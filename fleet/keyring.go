@@ -85,14 +85,15 @@ func (k *Keyring) OpenValue(s SecretValue) (json.RawMessage, error) {
 	return json.RawMessage(opened.clear), nil
 }
 
-// Sealed returns a deep copy of value with every Secret and SecretValue in it sealed.
+// Sealed returns a deep copy of value with every Secret and SecretValue in it sealed,
+// and every image URL that may hold a password or a token.
 func Sealed[T any](k *Keyring, value T) T {
 	copied := reflect.ValueOf(&value).Elem()
 	_ = rewrite(copied, func(e envelope) (envelope, error) { return k.seal(e), nil })
 	return value
 }
 
-// Opened returns a deep copy of value with every Secret and SecretValue in it clear.
+// Opened returns a deep copy of value with everything clear that Sealed seals.
 func Opened[T any](k *Keyring, value T) (T, error) {
 	err := rewrite(reflect.ValueOf(&value).Elem(), k.open)
 	return value, err
@@ -154,7 +155,9 @@ func rewrite(v reflect.Value, change func(envelope) (envelope, error)) (err erro
 		v.Set(rewritten(v.Elem()))
 	case reflect.Struct:
 		for i := 0; i < v.NumField() && err == nil; i++ {
-			if v.Type().Field(i).IsExported() {
+			if field := v.Type().Field(i); field.Tag.Get("secret") == "url" {
+				err = rewriteURL(v.Field(i), change)
+			} else if field.IsExported() {
 				err = rewrite(v.Field(i), change)
 			}
 		}

@@ -49,3 +49,28 @@ func TestDigestDependsOnTheKey(t *testing.T) {
 		t.Error("want equal digests under one key, and others under another")
 	}
 }
+
+func TestOnlyImageURLsThatMayHoldASecretAreSealed(t *testing.T) {
+	keys := keyring(t, NewKey())
+	for image, private := range map[string]bool{
+		"https://me:hunter2@images.test/a.raw":    true,
+		"https://me:hunter2/?@images.test/a.raw":  true,
+		"HTTP://images.test/a.raw?token=hunter2":  true,
+		"https://images.test/a.raw#token=hunter2": true,
+		"https://images.test/a.raw":               false,
+		"/images/a@b?.raw":                        false,
+		"debian-12":                               false,
+		"":                                        false,
+	} {
+		sealed := Sealed(keys, Disk{Image: image})
+		if changed := sealed.Image != image; changed != private || strings.Contains(sealed.Image, "hunter2") {
+			t.Errorf("%q is sealed as %q", image, sealed.Image)
+		}
+		if opened, err := Opened(keys, Sealed(keys, sealed)); err != nil || opened.Image != image {
+			t.Errorf("%q, sealed twice, opens as %q, %v", image, opened.Image, err)
+		}
+		if _, err := Opened(nil, sealed); (err != nil) != private {
+			t.Errorf("opening %q without the key gives %v", image, err)
+		}
+	}
+}

@@ -92,7 +92,7 @@ type Disk struct {
 	// Pool is the storage pool. Default "default".
 	Pool string `json:"pool,omitempty"`
 	// Image is a path, an http(s) URL or a catalogue name. Without it the disk is empty.
-	Image string `json:"image,omitempty"`
+	Image string `json:"image,omitempty" secret:"url"`
 	// SHA256 is the digest of the image as published.
 	SHA256 string `json:"sha256,omitempty"`
 	// Size defaults to the image's own size, and is never less.

@@ -82,7 +82,7 @@ type NewVolume struct {
 
 // Source is where a worker finds an image.
 type Source struct {
-	Image  string `json:"image"`
+	Image  string `json:"image" secret:"url"`
 	SHA256 string `json:"sha256,omitempty"`
 	Arch   string `json:"arch,omitempty"`
 	// Format and Length are those of the unpacked file.

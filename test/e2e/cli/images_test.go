@@ -60,3 +60,43 @@ func TestDownloadIsTheExactImageOrLeavesNothing(t *testing.T) {
 	declare("/moved", "")
 	s.user.Run("plan", "--exit-code").Expect(0)
 }
+
+func TestSecretsInAnImageURLReachOnlyItsServer(t *testing.T) {
+	s := newSite(t)
+	const password, token = "marker-in-password", "marker-in-token"
+	listener := s.Listen()
+	go func() {
+		_ = http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if _, given, _ := r.BasicAuth(); given != password || r.URL.Query().Get("token") != token {
+				w.WriteHeader(http.StatusUnauthorized)
+				return
+			}
+			http.ServeFile(w, r, s.user.Path("idle.raw"))
+		}))
+	}()
+	run := func(user string, args ...string) harness.Outcome {
+		s.user.Write("fleet.yaml", fmt.Sprintf(`
+defaults: {state: stopped}
+vms:
+  web: {count: 2, disks: [{name: root, image: &image 'http://%s@%s/idle.raw?token=%s'}]}
+  db: {disks: [{name: root, image: *image, clone: copy}]}`, user, listener.Addr(), token))
+		outcome := s.user.Run(args...)
+		if strings.Contains(outcome.String(), "marker-in-") {
+			t.Errorf("a secret shows in %s", outcome)
+		}
+		return outcome
+	}
+
+	run("me:wrong-"+password, "apply").Expect(2, "401")
+	run("me:"+password, "apply").Expect(0)
+	for _, name := range []string{"web-1", "db"} {
+		harness.Output(t, exec.Command("qemu-img", "compare", s.user.Path("idle.raw"), strings.Fields(s.Virsh("domblklist", name))[1]))
+	}
+	run("me:"+password, "plan", "--exit-code").Expect(0)
+	if definition := s.Virsh("dumpxml", "db"); strings.Contains(definition, "marker-in-") {
+		t.Errorf("a secret shows in %s", definition)
+	}
+	run("me:"+password, "destroy", "--yes").Expect(0)
+	harness.ExpectNowhere(t, password, s.user.State)
+	harness.ExpectNowhere(t, token, s.user.State)
+}
