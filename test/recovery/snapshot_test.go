@@ -184,3 +184,25 @@ func (s *site) layerPath(snapshot string) string {
 	s.t.Fatalf("there is no snapshot %s", snapshot)
 	return ""
 }
+
+// The pool may lie on another file system than the mark, so the mark's own flush says nothing about it.
+func TestDeletedLayerIsFlushedBeforeItIsForgotten(t *testing.T) {
+	s := newSite(t)
+	s.state = "stopped"
+	s.apply()
+	s.snapshot("only")
+	s.proxy.TakeCalls()
+	s.delete("only")
+	deletions, unflushed := 0, false
+	for _, call := range s.proxy.TakeCalls() {
+		switch isWrapper := call.Mentions("holdfast-flush-"); {
+		case call.Proc == "StorageVolDelete" && !isWrapper:
+			deletions, unflushed = deletions+1, true
+		case call.Proc == "StorageVolCreateXML" && isWrapper:
+			unflushed = false
+		case call.Proc == "DomainSetMetadata" && unflushed:
+			t.Fatal("the mark was changed before a deletion had been flushed")
+		}
+	}
+	equal(t, "the deleted layers", deletions, 2)
+}

@@ -126,12 +126,17 @@ func (h *Steps) forgetVolumes(ctx context.Context, deleted step.Order) error {
 	if c == nil {
 		return err
 	}
-	if err := h.flushDeletions(ctx, c.mark, deleted.Volumes); err != nil {
+	return h.forgetDeleted(ctx, c, deleted.Volumes)
+}
+
+// forgetDeleted takes volumes out of the mark once a power cut cannot bring them back.
+func (h *Steps) forgetDeleted(ctx context.Context, c *claimed, deleted []step.Volume) error {
+	if err := h.flushDeletions(ctx, c.mark, deleted); err != nil {
 		return err
 	}
 	return h.amend(ctx, c, func(mark *vm.Mark) {
 		mark.Volumes = slices.DeleteFunc(mark.Volumes, func(recorded vm.Volume) bool {
-			return slices.ContainsFunc(deleted.Volumes, func(v step.Volume) bool { return v.Name == recorded.Name })
+			return slices.ContainsFunc(deleted, func(v step.Volume) bool { return v.Name == recorded.Name })
 		})
 	})
 }

@@ -2,7 +2,6 @@ package libvirt
 
 import (
 	"context"
-	"slices"
 
 	"github.com/holdfast-vm/holdfast/fleet"
 	"github.com/holdfast-vm/holdfast/internal/fault"
@@ -56,13 +55,13 @@ func (v *layered) deleteRetired(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var deleted []string
+	var deleted []step.Volume
 	for _, volume := range retired {
 		if warning, kept := deletion.Kept[volume.Name]; kept {
 			v.warn("%s", warning)
 			continue
 		}
-		deleted = append(deleted, volume.Name)
+		deleted = append(deleted, volume)
 		if volume.Overlay && !v.mark.WantsBase(volume.Pool, volume.Digest) {
 			if _, err := v.releaseBase(ctx, step.BaseQuery{Pool: volume.Pool, Digest: volume.Digest}); err != nil {
 				return err
@@ -75,9 +74,7 @@ func (v *layered) deleteRetired(ctx context.Context) error {
 	if err := v.reread(ctx); err != nil {
 		return err
 	}
-	return v.amend(ctx, v.claimed, func(mark *vm.Mark) {
-		mark.Volumes = slices.DeleteFunc(mark.Volumes, func(volume vm.Volume) bool { return slices.Contains(deleted, volume.Name) })
-	})
+	return v.forgetDeleted(ctx, v.claimed, deleted)
 }
 
 // nextMerge returns a merge that is safe now, or nil. It never picks the layer that a guest is writing to:
