@@ -28,7 +28,7 @@ func (h *Hypervisor) dropTrials(ctx context.Context, owners []string) error {
 		if err != nil {
 			return fault.Invalid.Errorf("%q is not a UUID", owner)
 		}
-		if err := h.host.CutPower(ctx, vm.TrialOf(id)); err != nil {
+		if err := h.host.DropTrial(ctx, vm.TrialOf(id)); err != nil {
 			return err
 		}
 	}

@@ -53,18 +53,30 @@ type Migration struct {
 // Migrate makes libvirt's five calls itself, so that the hosts need no login to each other.
 // The destination never lets the guest run by itself. So until HandOver, the source can always go on.
 func (h *Host) Migrate(ctx context.Context, to *Host, m Migration) error {
+	run, err := h.openMigration(ctx, to, m)
+	if err != nil {
+		return err
+	}
+	defer run.close()
+	return run.carryOut(ctx)
+}
+
+func (h *Host) openMigration(ctx context.Context, to *Host, m Migration) (*migration, error) {
 	source, err := h.hold(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer source.close()
 	destination, err := to.hold(ctx)
 	if err != nil {
-		return err
+		source.close()
+		return nil, err
 	}
-	defer destination.close()
-	run := &migration{Migration: m, source: source, destination: destination}
-	return run.carryOut(ctx)
+	return &migration{Migration: m, source: source, destination: destination}, nil
+}
+
+func (m *migration) close() {
+	m.destination.close()
+	m.source.close()
 }
 
 // heldConnection is kept over several calls. When it closes, libvirt gives up what they have begun.
@@ -108,11 +120,7 @@ func (m *migration) carryOut(ctx context.Context) error {
 		return err
 	}
 	if err := m.perform(ctx); err != nil {
-		// The source only sees its stream break when the destination's daemon has gone.
-		if lost := m.finish(steady, false); fault.Is(lost, fault.Unreachable) && !m.gaveUp(err) {
-			return lost
-		}
-		return err
+		return m.abandon(steady, err)
 	}
 	if m.HandOver == nil || ctx.Err() != nil {
 		_ = m.finish(steady, false) // it fails by design
@@ -126,6 +134,15 @@ func (m *migration) carryOut(ctx context.Context) error {
 		return err
 	}
 	return m.confirm(steady, true)
+}
+
+// abandon ends the destination's QEMU after the guest could not be sent, and returns the cause.
+func (m *migration) abandon(ctx context.Context, cause error) error {
+	// The source only sees its stream break when the destination's daemon has gone.
+	if lost := m.finish(ctx, false); fault.Is(lost, fault.Unreachable) && !m.gaveUp(cause) {
+		return lost
+	}
+	return cause
 }
 
 // gaveUp reports whether Watch has ended the migration.

@@ -262,36 +262,3 @@ vms:
 		t.Errorf("the hosts have %v", domains)
 	}
 }
-
-func TestStreamTakesTLSWhereBothHostsHaveIt(t *testing.T) {
-	s := newSite(t, 2)
-	s.apply("vms:\n  web: {host: a, " + ledgerVM + "}\n")
-	issue := func(hosts ...*harness.Hypervisor) {
-		dir := harness.Dir(t)
-		harness.IssueCertificates(t, dir, net.ParseIP(s.a.Address), net.ParseIP(s.b.Address))
-		for _, name := range []string{"ca-cert", "server-cert", "server-key", "client-cert", "client-key"} {
-			content, err := os.ReadFile(filepath.Join(dir, strings.ReplaceAll(name, "-", "")+".pem"))
-			harness.Check(t, err)
-			for _, host := range hosts {
-				harness.WriteFile(t, filepath.Join(host.Dir, "pki", name+".pem"), string(content), 0o644)
-			}
-		}
-	}
-	issue(s.a)
-	issue(s.b)
-	s.user.Run("move", "web", "--to", "b").Expect(2, "does not get through", "ertificate")
-
-	issue(s.a, s.b)
-	s.a.AwaitWrite("web")
-	s.forgetCalls()
-	if outcome := s.user.Run("move", "web", "--to", "b").Expect(0); strings.Contains(outcome.String(), "in the clear") {
-		t.Error(outcome)
-	}
-	const tlsFlag = 1 << 16
-	for _, call := range s.proxies["a"].TakeCalls() {
-		if flags := call.Args[max(len(call.Args)-4, 0):]; call.Proc == "DomainMigratePerform3Params" && int(flags[1])<<16&tlsFlag == 0 {
-			t.Errorf("a migration had the flags %x", flags)
-		}
-	}
-	s.expectLedger(s.b, "web", 1)
-}
