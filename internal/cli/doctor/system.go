@@ -112,11 +112,7 @@ func systemAt(ctx context.Context, address *url.URL) system {
 	if !strings.HasSuffix(address.Scheme, "+ssh") {
 		return unknownSystem
 	}
-	var options []string
-	if key := address.Query().Get("keyfile"); key != "" {
-		options = []string{"-i", key}
-	}
-	read, err := caller.Env(nil).SSH(ctx, address, "cat "+releaseFile, options...)
+	read, err := caller.Env(nil).SSH(ctx, address, "cat "+releaseFile, caller.LibvirtSSHOptions(address)...)
 	if err != nil {
 		return unknownSystem
 	}
