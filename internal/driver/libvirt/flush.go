@@ -98,11 +98,12 @@ func (h *Host) flushThroughWrapper(ctx context.Context, volume VolumeRef, pool P
 		// Flushing a new file commits the file system's journal, and with it the shorter length.
 		err = h.createWrapper(ctx, pool, wrapper)
 	}
-	if err != nil {
+	if fault.Is(err, fault.Unreachable) {
 		// Whoever gives the volume up deletes the wrapper with it.
 		return err
 	}
-	return h.deleteVolume(ctx, wrapper)
+	// The flush may have failed because someone has deleted the volume already.
+	return cmp.Or(err, h.deleteVolume(ctx, wrapper))
 }
 
 // createWrapper replaces one that an earlier try has left. It is a qcow2 file

@@ -86,6 +86,36 @@ func TestEngineKilledDuringAFlushLeavesNoWrapper(t *testing.T) {
 	}
 }
 
+// Another run may take an unfinished VM away, and its base, just before this one flushes the base.
+func TestFlushOfAVolumeThatHasJustGoneLeavesNoWrapper(t *testing.T) {
+	s := newSite(t)
+	reached, released := make(chan struct{}), make(chan struct{})
+	hold := sync.OnceFunc(func() {
+		close(reached)
+		<-released
+	})
+	s.proxy.Before(func(packet harness.Packet) harness.Verdict {
+		if packet.Proc == "StorageVolCreateXML" && packet.Mentions("holdfast-flush-") {
+			hold()
+		}
+		return harness.Pass
+	})
+	s.user.Write("fleet.yaml", "vms: {web: {state: stopped, disks: [{name: root, image: ./idle.raw}]}}")
+	apply := s.user.Start("apply")
+	select {
+	case <-reached:
+	case <-apply.Done():
+		t.Fatalf("nothing was flushed: %s", apply.Wait())
+	}
+	for _, volume := range s.Volumes("default") {
+		s.Virsh("vol-delete", volume, "default")
+	}
+	s.Virsh("undefine", "web")
+	close(released)
+	apply.Wait().Expect(1, "someone else has removed web")
+	s.expectEmpty()
+}
+
 // runUntil starts a command, and returns when it first makes the call. The call is held until cut drops its connection.
 func (s *site) runUntil(call harness.Proc, args ...string) (command *harness.Process, cut func()) {
 	s.t.Helper()
