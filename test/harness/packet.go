@@ -167,3 +167,6 @@ var reads = map[uint32]Proc{
 	274: "DomainListAllSnapshots",
 	238: "DomainGetBlockJobInfo",
 }
+
+// FlushesDefinition reports whether this is the call by which holdfast has a domain saved again. It changes nothing.
+func (p Packet) FlushesDefinition() bool { return p.Mentions("urn:holdfast:flush") }

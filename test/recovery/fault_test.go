@@ -168,9 +168,8 @@ func strikeOf(run int) (call int, how fault) {
 	return setting("HOLDFAST_FIRST_CALL", 0) + run/setting("HOLDFAST_FAULTS", len(faults)), how
 }
 
-// isStruck leaves out the call by which a definition is flushed, which changes nothing.
 func isStruck(packet harness.Packet) bool {
-	return !packet.Stream && (packet.Proc.Writes() || packet.Proc == "StorageVolDownload") && !packet.Mentions("urn:holdfast:flush")
+	return !packet.Stream && (packet.Proc.Writes() || packet.Proc == "StorageVolDownload") && !packet.FlushesDefinition()
 }
 
 // faultRun reports whether the operation made so many calls.

@@ -114,12 +114,17 @@ func cancel(s *strike, luck *rand.Rand) {
 // failStep refuses this call however often it is made, and no other.
 func failStep(s *strike, _ *rand.Rand) {
 	s.fromNowOn(func(packet harness.Packet) harness.Verdict {
-		if sameCall(packet, s.packet) && packet.Stream == s.packet.Stream {
+		if sameCall(packet, s.packet) && packet.Stream == s.packet.Stream && !undoRepeats(packet) {
 			return refusal
 		}
 		return harness.Pass
 	})
 	s.release(refusal)
+}
+
+// undoRepeats is true of the calls that an undo makes with the same arguments. To refuse those again would fail the undo too.
+func undoRepeats(packet harness.Packet) bool {
+	return packet.FlushesDefinition() || packet.Proc == "StorageVolDelete" && packet.Mentions("holdfast-flush-")
 }
 
 // failUndo refuses this call, lets up to two more through, and refuses every write after them.
