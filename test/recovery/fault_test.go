@@ -217,7 +217,7 @@ func (s *site) faultRun(op operation, call int, how fault) (struck bool) {
 		}
 		s.Virsh("start", "a")
 	}
-	if outcome.Code != 0 {
+	if outcome.Code != 0 || strings.Contains(outcome.Stdout, lostMerge) {
 		s.checkData(s.domain("--inactive"))
 		s.apply()
 	}
