@@ -70,6 +70,7 @@ func newHost(t *testing.T) *host {
 	h.user.Setenv("LIBVIRT_DEFAULT_URI", "qemu+ssh://user@hypervisor/system")
 	h.setSSHOptions()
 	t.Cleanup(h.clear)
+	t.Cleanup(h.logDaemon)
 	return h
 }
 
@@ -85,6 +86,14 @@ func (h *host) boot() {
 	h.t.Helper()
 	image := harness.Output(h.t, exec.Command(harness.Checkout("test/stock/image")))
 	harness.Output(h.t, hypervisor("up", image))
+}
+
+// logDaemon shows the causes that libvirt leaves out of its answers.
+func (h *host) logDaemon() {
+	if h.t.Failed() {
+		log, _ := hypervisor("ssh", "journalctl -b -q -u libvirtd -p warning -n 30").CombinedOutput() // the host may be off
+		h.t.Logf("end of libvirtd's log:\n%s", log)
+	}
 }
 
 // clear keeps what a failed test has left from failing the next one.
