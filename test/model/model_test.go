@@ -135,6 +135,14 @@ func TestMovedDiskThatIsGoneIsNoSuccess(t *testing.T) {
 	}
 }
 
+func TestStartGivesUpOnADiskThatAnotherGuestHolds(t *testing.T) {
+	r := newRig(t, harness.Binary(t))
+	w, played := r.play(parseScript("apply; lend-disk-to-running db; state db running; snapshot-external db; apply-with-consent"))
+	if len(w.violations) > 0 || w.exits[1] != 1 {
+		t.Errorf("the exit codes are %v\n%s", w.exits, w.verdict(played))
+	}
+}
+
 // The release has these faults, so the rules must find them there. Today's holdfast must have none.
 func TestRulesFindTheFaultsOfTheRelease(t *testing.T) {
 	faults := []struct{ rule, script string }{

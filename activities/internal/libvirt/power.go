@@ -9,6 +9,7 @@ import (
 	"go.temporal.io/sdk/activity"
 
 	"github.com/holdfast-vm/holdfast/fleet"
+	"github.com/holdfast-vm/holdfast/internal/driver/libvirt"
 	"github.com/holdfast-vm/holdfast/internal/fault"
 	"github.com/holdfast-vm/holdfast/internal/plan/vm"
 	"github.com/holdfast-vm/holdfast/internal/step"
@@ -16,6 +17,9 @@ import (
 
 // pressEvery repeats the power button on every so many tries, since a guest that is still booting misses it.
 const pressEvery = 8
+
+// lockPatience lets a QEMU that is ending release a disk. One that holds it longer belongs to another guest.
+const lockPatience = 15 * time.Second
 
 func (h *Steps) startDomain(ctx context.Context, in step.Boot) error {
 	c, err := h.holdClaim(ctx, in.Claim)
@@ -30,7 +34,11 @@ func (h *Steps) startDomain(ctx context.Context, in step.Boot) error {
 			return err
 		}
 	}
-	if err := h.host.Start(ctx, c.DomainRef); err != nil {
+	switch err := h.host.Start(ctx, c.DomainRef); {
+	case libvirt.IsLocked(err):
+		return fault.Busy.Errorf("starting the guest: %w", err).WithPatience(lockPatience).
+			WithHint("Stop the domain or program that has this disk open. `fuser -v` on the file shows which it is.")
+	case err != nil:
 		return fault.Of(err).Class.Errorf("starting the guest: %w", err).WithHint(cmp.Or(fault.Of(err).Hint, packageHint(err)))
 	}
 	return nil

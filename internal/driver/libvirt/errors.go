@@ -27,6 +27,8 @@ const (
 	deviceHeld
 	hasSnapshots
 	fileMissing
+	// fileLocked is a disk that another QEMU, or one of its tools, has open.
+	fileLocked
 	volumeUnlisted
 	volumeExists
 	hostBusy
@@ -62,7 +64,7 @@ func kindOf(err error) refusalKind {
 	case says("dataset is busy"), says("Logical volume") && says(" in use"):
 		return deviceHeld
 	case says(`Failed to get "write" lock`, `Failed to get shared "write" lock`):
-		return hostBusy
+		return fileLocked
 	// 512 is the kernel's ERESTARTSYS, which ZFS lets out when it cannot get its pool's lock in time.
 	case onDevice && says("error 512", "Interrupted system call", "Resource temporarily unavailable", "Device or resource busy"):
 		return deviceBusy
@@ -106,7 +108,7 @@ func explainRefusal(err error) *fault.Error {
 	case volumeUnlisted:
 		// Each upload ends with a refresh, during which a volume can seem gone.
 		return fault.NotReady.Errorf("%w", err)
-	case deviceBusy, hostBusy:
+	case deviceBusy, fileLocked, hostBusy:
 		return fault.Busy.Errorf("%w", err)
 	case accessDenied:
 		return fault.Denied.Errorf("%w", err)
@@ -139,6 +141,9 @@ func isMissingFile(err error) bool {
 	kind := kindOf(err)
 	return kind == fileMissing || kind == deviceAbsent
 }
+
+// IsLocked reports whether QEMU found a disk in use by another process.
+func IsLocked(err error) bool { return kindOf(err) == fileLocked }
 
 func hasCode(err error, codes ...golibvirt.ErrorNumber) bool {
 	refusal, ok := errors.AsType[golibvirt.Error](err)

@@ -36,6 +36,7 @@ func TestRefusalsAreSortedByKind(t *testing.T) {
 		{internal, "pool 'default' has asynchronous jobs running.", hostBusy, fault.Busy},
 		{golibvirt.ErrNoStorageVol, "no storage vol with matching name 'a'", volumeUnlisted, fault.NotReady},
 		{internal, "cannot create 'tank/a': dataset already exists", volumeExists, fault.Failed},
+		{internal, `process exited while connecting to monitor: Failed to get shared "write" lock`, fileLocked, fault.Busy},
 		{golibvirt.ErrOperationFailed, "domain 'a' already exists with uuid 1", inTheWay, fault.Conflict},
 	} {
 		err := golibvirt.Error{Code: uint32(c.code), Message: c.message}
