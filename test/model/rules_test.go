@@ -165,12 +165,16 @@ func (w *world) usedVolumesStay(r result) {
 	}
 }
 
-// This holds however the command ends, so a rollout can never leave a guest down. Only a run whose state is lost has no undo.
+// This holds for a command that fails too, so a rollout leaves no guest down. Only a run whose state is lost has no undo.
 func (w *world) wellGuestsStayWell(r result) {
 	for vm, e := range w.declared.vms("all") {
 		was := r.before.domains[vm]
 		// A restart is asked for, and so boots whatever someone has left of the VM.
 		if w.operatesOn(r, fleet.OpStop, vm) || w.operatesOn(r, fleet.OpRestart, vm) && w.troubled[entryName(vm.name)] {
+			continue
+		}
+		// A cancel during the wait does not show that the change is broken. So the change stays, and the run must say so.
+		if r.exitedWith(130) && strings.Contains(r.Stdout+r.Stderr, vm.name+" is kept as it is and owes its wait") {
 			continue
 		}
 		if was.well() && e.state == "running" && !w.mayRemove(r, vm) && !r.forgotten && !r.after.domains[vm].well() {
