@@ -29,7 +29,11 @@ func compareMoves(b *testing.B, data int, clone string) {
 	}
 	mover, scripter := newGuest("moved", 1), newGuest("migrated", 2)
 	scripter.Run("engine", "stop").Expect(0)
-	compare(b, "s", 5,
+	rounds := 5
+	if data < gib {
+		rounds = 15 // a short move's time varies more
+	}
+	compare(b, "s", rounds,
 		side{"holdfast", func(round int) float64 {
 			// An engine that has just seen a guest get through would spare itself that check.
 			mover.Run("engine", "stop").Expect(0)
