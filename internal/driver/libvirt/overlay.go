@@ -40,7 +40,7 @@ func (h *Host) SwitchToOverlays(ctx context.Context, domain DomainRef, live *lib
 		for try := 0; try < 2*len(overlays) && err != nil && strings.Contains(err.Error(), "Duplicate nodes"); try++ {
 			_, err = l.DomainSnapshotCreateXML(domain.handle(), document, uint32(flags))
 		}
-		if err != nil && strings.Contains(err.Error(), `"write" lock`) {
+		if IsLocked(err) {
 			// It is this QEMU that holds the lock, so waiting would not help.
 			return fault.Failed.Errorf("QEMU has opened them already: %w", err)
 		}
