@@ -95,8 +95,8 @@ func (h *Host) flushThroughWrapper(ctx context.Context, volume VolumeRef, pool P
 		err = h.truncate(ctx, volume, length)
 	}
 	if err == nil && padded != length {
-		// Flushing a new file commits the file system's journal, and with it the shorter length.
-		err = h.createWrapper(ctx, pool, wrapper)
+		// The shorter length is only in the journal so far.
+		err = h.commitJournal(ctx, pool, wrapper)
 	}
 	if fault.Is(err, fault.Unreachable) {
 		// Whoever gives the volume up deletes the wrapper with it.
@@ -106,18 +106,28 @@ func (h *Host) flushThroughWrapper(ctx context.Context, volume VolumeRef, pool P
 	return cmp.Or(err, h.deleteVolume(ctx, wrapper))
 }
 
-// createWrapper replaces one that an earlier try has left. It is a qcow2 file
-// from the start, because libvirt resizes by the format that it last saw.
+// createWrapper makes a qcow2 file from the start, because libvirt resizes by the format that it last saw.
 func (h *Host) createWrapper(ctx context.Context, pool Pool, wrapper VolumeRef) error {
+	return h.createAnew(ctx, pool, wrapper, libvirtxml.StorageVolumeTarget{
+		Format:      formatOf(fleet.QCOW2),
+		Compat:      "1.1",
+		ClusterSize: &libvirtxml.StorageVolumeTargetClusterSize{Unit: "bytes", Value: qcow2.WrapperClusterSize},
+	})
+}
+
+// commitJournal has libvirt flush a new file, which commits the file system's journal.
+// The file is raw and holds nothing but a hole, so even a full pool has room for it.
+func (h *Host) commitJournal(ctx context.Context, pool Pool, wrapper VolumeRef) error {
+	return h.createAnew(ctx, pool, wrapper, libvirtxml.StorageVolumeTarget{Format: formatOf(fleet.Raw)})
+}
+
+// createAnew makes a sparse volume of one sector, in place of any that is there.
+func (h *Host) createAnew(ctx context.Context, pool Pool, wrapper VolumeRef, target libvirtxml.StorageVolumeTarget) error {
 	definition := libvirtxml.StorageVolume{
 		Name:       wrapper.Name,
 		Capacity:   &libvirtxml.StorageVolumeSize{Unit: "bytes", Value: sectorBytes},
 		Allocation: &libvirtxml.StorageVolumeSize{Unit: "bytes"},
-		Target: &libvirtxml.StorageVolumeTarget{
-			Format:      formatOf(fleet.QCOW2),
-			Compat:      "1.1",
-			ClusterSize: &libvirtxml.StorageVolumeTargetClusterSize{Unit: "bytes", Value: qcow2.WrapperClusterSize},
-		},
+		Target:     &target,
 	}
 	err := h.createVolume(ctx, pool, definition)
 	if kindOf(err) != volumeExists {
@@ -168,8 +178,8 @@ func (h *Host) truncate(ctx context.Context, volume VolumeRef, length int64) err
 }
 
 // FlushDeletions keeps a power cut from bringing back what was deleted from a pool of files.
-// libvirt flushes a new file, which commits the file system's journal. That file could come back
-// itself, so it is the wrapper of one of the volumes that stay, if any can have one in the pool.
+// The file that commits the journal could come back itself, so it is named as the wrapper
+// of one of the volumes that stay, if any can have one in the pool.
 func (h *Host) FlushDeletions(ctx context.Context, poolName string, staying []VolumeRef) error {
 	i := slices.IndexFunc(staying, func(volume VolumeRef) bool { return volume.Pool == poolName || poolName == wrapperPool })
 	pool, err := h.Pool(ctx, poolName)
@@ -177,7 +187,7 @@ func (h *Host) FlushDeletions(ctx context.Context, poolName string, staying []Vo
 		return err
 	}
 	wrapper := wrapperOf(staying[i], poolName)
-	if err := h.createWrapper(ctx, *pool, wrapper); err != nil {
+	if err := h.commitJournal(ctx, *pool, wrapper); err != nil {
 		return err
 	}
 	return h.deleteVolume(ctx, wrapper)
