@@ -36,3 +36,24 @@ func TestAddressOfAPeerIsReplacedOnlyWhereItCanBe(t *testing.T) {
 		}
 	}
 }
+
+func TestInheritedTextIsCheckedUnlessAnEntryHasItsOwn(t *testing.T) {
+	const (
+		peer   = `cloud_init: {user_data: "#!/bin/sh\n{{vms.db.address}}"}`
+		none   = `cloud_init: {user_data: "#!/bin/sh\n"}`
+		warned = "{{vms.db.address}} reaches the guest as it is"
+	)
+	for _, c := range []struct{ defaults, entry, want string }{{peer, "", warned}, {peer, none, ""}, {none, peer, warned}, {none, "", ""}} {
+		file, err := Parse("fleet.yaml", fmt.Appendf(nil, "defaults: {%s}\nvms: {web: {%s}}", c.defaults, c.entry))
+		if err != nil {
+			t.Fatal(err)
+		}
+		said := ""
+		for _, warning := range file.Warnings() {
+			said += warning.Message
+		}
+		if said != c.want {
+			t.Errorf("%+v: got %q", c, said)
+		}
+	}
+}
