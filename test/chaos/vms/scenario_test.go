@@ -74,6 +74,8 @@ func naming(prefixes ...string) func(point) bool {
 type point struct {
 	step string
 	nth  int
+	// undoing points are counted from the doomed call on, since the number of calls before it varies.
+	undoing bool
 }
 
 const uploadData = "StorageVolUploadData"
@@ -86,9 +88,13 @@ type locator struct {
 	seen map[string]int
 	// streaming holds the uploads whose data has begun.
 	streaming map[string]bool
+	scenario  scenario
+	undoing   bool
 }
 
-func newLocator() *locator { return &locator{seen: map[string]int{}, streaming: map[string]bool{}} }
+func (sc scenario) newLocator() *locator {
+	return &locator{seen: map[string]int{}, streaming: map[string]bool{}, scenario: sc}
+}
 
 // locate takes the packets on their way to the daemon. Reads change nothing, so
 // they are no points, except for downloads, by which uploads are verified.
@@ -103,7 +109,12 @@ func (l *locator) locate(packet harness.Packet) (point, bool) {
 		return point{}, false
 	}
 	l.seen[step]++
-	return point{step, l.seen[step]}, true
+	at := point{step, l.seen[step], l.undoing}
+	if l.scenario.dooms(packet) && !l.undoing {
+		l.undoing = true
+		clear(l.seen)
+	}
+	return at, true
 }
 
 // refusal is an error that no retry cures.
@@ -119,7 +130,7 @@ func (sc scenario) dooms(packet harness.Packet) bool {
 func (sc scenario) rehearse(t *testing.T, s *site) (points []point) {
 	t.Helper()
 	r := s.begin(t, sc.before, sc.after)
-	pauses, locator := make(chan held), newLocator()
+	pauses, locator := make(chan held), sc.newLocator()
 	s.proxy.Before(func(packet harness.Packet) harness.Verdict {
 		if at, ok := locator.locate(packet); ok {
 			return hold(t, pauses, at, packet)

@@ -164,7 +164,7 @@ func TestImageChangesDuringUpload(t *testing.T) {
 				tally.count(t, "image-changes", func() ending {
 					sc.after = sc.after.with(func(m *machine) { m.userData = "" })
 					writeQCOW2(t, other, guestImage(1))
-					struck := s.begin(t, nil, sc.after).strikeAt(sc, point{uploadData, 1}, beforeEffect)
+					struck := s.begin(t, nil, sc.after).strikeAt(sc, point{step: uploadData, nth: 1}, beforeEffect)
 					harness.Check(t, changes[how]())
 					struck.release(harness.Pass)
 					struck.command.Wait()
@@ -191,7 +191,7 @@ func TestAbandonedAttemptStillWrites(t *testing.T) {
 				t.Run(how, func(t *testing.T) {
 					tally.count(t, "stale-writer", func() ending {
 						r := s.begin(t, nil, sc.after)
-						struck := r.strikeAt(sc, point{uploadData, 1}, beforeEffect)
+						struck := r.strikeAt(sc, point{step: uploadData, nth: 1}, beforeEffect)
 						if how == "engine-killed" {
 							r.user.KillEngine()
 						}

@@ -54,7 +54,7 @@ const beforeEffect, afterEffect side = false, true
 // effect of an upload's data means that all of it has been written.
 func (r *trial) strikeAt(sc scenario, at point, when side) *strike {
 	r.t.Helper()
-	s, arrivals, locator := &strike{trial: r}, make(chan held), newLocator()
+	s, arrivals, locator := &strike{trial: r}, make(chan held), sc.newLocator()
 	var awaited atomic.Pointer[harness.Packet]
 	r.proxy.Before(func(packet harness.Packet) harness.Verdict {
 		here, _ := locator.locate(packet)
